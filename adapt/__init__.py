@@ -1,0 +1,1 @@
+"""CycleGAN training: critics, losses and the Lightning module."""

@@ -1,0 +1,59 @@
+"""What the live loop needs from a camera and a robot."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+# Where frames came from. It travels from recordings into checkpoints, so that a rig model is never taken for a real one.
+Origin = Literal["rig", "camera"]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """rgb: (H, W, 3) uint8, top row first. depth_m: (H, W) float32 along the optical axis, 0 = no reading."""
+
+    rgb: np.ndarray
+    depth_m: np.ndarray | None = None
+    name: str = "frame"  # Where it came from, for messages and output files.
+
+
+@dataclass(frozen=True)
+class RobotState:
+    """What a robot reports, in the task frame: z up, origin where the hole's mouth was taught to be."""
+
+    tip_m: np.ndarray  # (3,) from the joints, so it knows nothing of how the part sits in the fingers.
+    force_n: np.ndarray  # (3,) contact force on the tool.
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A controller's answer to one frame. The pictures are (H, W, 3) uint8, and a scripted controller has none."""
+
+    action: np.ndarray
+    prepared: np.ndarray | None = None
+    seen: np.ndarray | None = None  # What the policy was given: the translation, if there is a translator.
+
+
+class CameraLost(Exception):
+    """A live camera stopped delivering new frames."""
+
+
+class Camera(Protocol):
+    origin: Origin
+
+    def read(self) -> Frame | None:
+        """The newest frame, or None at the end of a file. Raises CameraLost."""
+
+
+class Robot(Protocol):
+    def reset(self) -> None:
+        """Go to the start of an episode."""
+
+    def state(self) -> RobotState: ...
+
+    def move(self, displacement_m: np.ndarray) -> None:
+        """Move the tool by a (3,) displacement over one control period."""
+
+    def stop(self) -> None:
+        """Hold still where the tool is."""

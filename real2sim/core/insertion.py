@@ -1,0 +1,80 @@
+"""The insertion skill: its settings, what an action means, and when it is done."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+
+from real2sim.core.camera import random_in_ball
+from real2sim.core.devices import RobotState
+from real2sim.core.schema import Settings
+
+# How far the tool may stray beyond the start cylinder before the guard holds it back.
+_WORKSPACE_MARGIN_M = 0.010
+
+
+class Insertion(Settings):
+    """Lengths are in the task frame: z up, origin at the centre of the hole's mouth."""
+
+    action_size: ClassVar[int] = 2
+
+    hole_diameter_m: PositiveFloat
+    step_m: PositiveFloat  # Sideways displacement at an action of 1.
+    descent_m: PositiveFloat  # Downward displacement in every step.
+    success_depth_m: PositiveFloat
+    start_radius_m: PositiveFloat
+    start_height_m: tuple[PositiveFloat, PositiveFloat]
+    grip_error_m: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]  # ± of the peg in the fingers.
+    wrist_travel_m: PositiveFloat  # The arm never leads the tool by more, which bounds the contact force.
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if self.start_height_m[0] > self.start_height_m[1]:
+            raise ValueError("start_height_m must be [lowest, highest]")
+        if self.wrist_travel_m <= max(self.step_m, self.descent_m):
+            raise ValueError("wrist_travel_m must exceed step_m and descent_m, or the arm cannot make a full step")
+        return self
+
+    def displacement_m(self, action: np.ndarray) -> np.ndarray:
+        """(..., 2) actions, clipped to [-1, 1], to (..., 3) displacements."""
+        sideways_m = np.clip(np.asarray(action, np.float64), -1, 1) * self.step_m
+        return np.concatenate([sideways_m, np.full((*sideways_m.shape[:-1], 1), -self.descent_m)], axis=-1)
+
+    def action_towards(self, offset_m: np.ndarray) -> np.ndarray:
+        """The (..., 2) action that covers a sideways offset, or as much of it as one step can."""
+        action = offset_m[..., :2] / self.step_m
+        return action / np.maximum(1, np.abs(action).max(axis=-1, keepdims=True))
+
+    def is_done(self, state: RobotState) -> bool:
+        """Judged from the robot alone, so it goes deep enough for a peg that sits high in the fingers."""
+        return bool(-state.tip_m[2] >= self.success_depth_m + self.grip_error_m[2])
+
+    def random_starts_m(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """(count, 3) tip positions, uniform over the start cylinder."""
+        heights_m = rng.uniform(*self.start_height_m, (count, 1))
+        return np.hstack([random_in_ball(rng, count, self.start_radius_m, dimensions=2), heights_m])
+
+    def max_step_m(self) -> np.ndarray:
+        return np.array([self.step_m, self.step_m, self.descent_m])
+
+    def workspace_m(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper corner of the box that the tip must stay in."""
+        reach_m = self.start_radius_m + _WORKSPACE_MARGIN_M
+        deepest_m = self.success_depth_m + self.grip_error_m[2] + self.descent_m
+        top_m = self.start_height_m[1] + _WORKSPACE_MARGIN_M
+        return np.array([-reach_m, -reach_m, -deepest_m]), np.array([reach_m, reach_m, top_m])
+
+    def likely_tips_m(self, rng: np.random.Generator, heights_m: np.ndarray) -> np.ndarray:
+        """(N, 3) positions that a policy will meet at these heights: a funnel, and now and then anywhere."""
+        count = len(heights_m)
+        radius_m = np.minimum(self.start_radius_m, self.step_m + np.maximum(heights_m, 0) / 2)
+        radius_m = np.where(rng.random(count) < 0.2, self.start_radius_m, radius_m)
+        return np.column_stack([random_in_ball(rng, count, 1, dimensions=2) * radius_m[:, None], heights_m])
+
+    def survey_action(self, state: RobotState, rng: np.random.Generator) -> np.ndarray:
+        """Wander down the funnel, to record frames. It needs only the robot's rough idea of where the hole is."""
+        return self.action_towards(self.likely_tips_m(rng, state.tip_m[2:])[0] - state.tip_m)
+
+    def survey_is_done(self, state: RobotState) -> bool:
+        """Stop while one more step still could not reach the surface."""
+        return bool(state.tip_m[2] < self.descent_m + self.grip_error_m[2])

@@ -1,0 +1,1 @@
+"""Cameras, the guard, and the one live loop with its outputs."""

@@ -1,0 +1,88 @@
+"""The one live loop. Inference, recording and scoring on the rig all run through it."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from real2sim.core.devices import Camera, CameraLost, Decision, Frame, Robot, RobotState
+from real2sim.core.scene import Scene
+from real2sim.deploy.guard import Guard, GuardStop
+
+Controller = Callable[[Frame, RobotState | None], Decision]
+# Any other way to stop is a safety stop.
+ORDINARY_ENDS = ("done", "steps", "end_of_input")
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int  # Within its episode.
+    frame: Frame
+    state: RobotState | None
+    decision: Decision
+    displacement_m: np.ndarray  # (3,), after the guard.
+
+
+Sink = Callable[[Step], None]
+
+
+@dataclass
+class Episode:
+    stop_reason: str = "steps"
+    detail: str = ""
+    displacements_m: list[list[float]] = field(default_factory=list)
+    latencies_s: list[float] = field(default_factory=list)  # From frame in hand to command ready.
+
+
+def run_episode(
+    scene: Scene,
+    camera: Camera,
+    robot: Robot | None,
+    controller: Controller,
+    *,
+    sinks: Sequence[Sink] = (),
+    most_steps: int | None = None,
+    is_done: Callable[[RobotState], bool] | None = None,
+) -> Episode:
+    """Without a robot nothing moves, and the episode lasts as long as the frames.
+
+    :param is_done: in place of the skill's own end condition.
+    """
+    episode, guard, is_done = Episode(), Guard(scene), is_done or scene.skill.is_done
+    try:
+        if robot:
+            robot.reset()
+        while True:
+            index, state = len(episode.displacements_m), robot.state() if robot else None
+            if state:
+                guard.check(state)
+                if is_done(state):
+                    episode.stop_reason = "done"
+                    break
+                if index == scene.step_limit:
+                    raise GuardStop("step_limit", f"the task was not done after {index} steps")
+            if index == most_steps:
+                break
+            if (frame := camera.read()) is None:
+                episode.stop_reason = "end_of_input"
+                break
+            started_s = time.perf_counter()
+            decision = controller(frame, state)
+            displacement_m = guard.limit(scene.skill.displacement_m(decision.action), state)
+            episode.latencies_s.append(time.perf_counter() - started_s)
+            episode.displacements_m.append(displacement_m.tolist())
+            if robot:
+                robot.move(displacement_m)
+            for sink in sinks:
+                sink(Step(index, frame, state, decision, displacement_m))
+    except GuardStop as stop:
+        episode.stop_reason, episode.detail = stop.reason, str(stop)
+    except CameraLost as lost:
+        episode.stop_reason, episode.detail = "camera_lost", str(lost)
+    except KeyboardInterrupt:
+        episode.stop_reason, episode.detail = "interrupted", "Ctrl-C was pressed"
+    finally:
+        if robot:
+            robot.stop()
+    return episode

@@ -1,0 +1,1 @@
+"""Scores, baselines and the report page. Ground truth goes no further than this package."""

@@ -1,0 +1,1 @@
+"""Frames in files: images, folders, videos and recordings."""

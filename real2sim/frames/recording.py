@@ -1,0 +1,56 @@
+"""A recording: numbered PNG frames, `log.jsonl` with a line for each, and `recording.json`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveFloat
+
+from real2sim.core.devices import Frame, Origin
+from real2sim.core.errors import InputError
+from real2sim.core.runs import make_empty_folder
+from real2sim.core.schema import Settings, parse_settings
+from real2sim.frames.images import MILLIMETRE_M, write_frame
+
+FORMAT_VERSION = 1
+_HEADER_FILE = "recording.json"
+
+
+class Header(Settings):
+    format_version: int = FORMAT_VERSION
+    origin: Origin = "camera"
+    depth_scale_m: PositiveFloat = MILLIMETRE_M
+
+
+def read_header(folder: Path) -> Header:
+    """What a folder says of its frames. One that is no recording holds camera frames, with depth in millimetres."""
+    path = folder / _HEADER_FILE
+    if not path.exists():
+        return Header()
+    try:
+        values = json.loads(path.read_bytes())
+        is_newer = values["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
+    if is_newer:
+        raise InputError(f"{folder} was recorded by a newer real2sim. Upgrade real2sim to open it.")
+    return parse_settings(Header, values, path)
+
+
+class RecordingWriter:
+    """Each frame is whole on disk before the next is taken, so a kill loses at most one."""
+
+    def __init__(self, folder: Path, origin: Origin) -> None:
+        make_empty_folder(folder)
+        self._folder = folder
+        self._header = Header(origin=origin, depth_scale_m=MILLIMETRE_M / 10)
+        self.count = 0
+
+    def add(self, frame: Frame, facts: dict[str, Any]) -> None:
+        if not self.count:
+            (self._folder / _HEADER_FILE).write_text(self._header.model_dump_json(indent=1))
+        name = f"{self.count:06d}.png"
+        write_frame(self._folder / name, frame, self._header.depth_scale_m)
+        with (self._folder / "log.jsonl").open("a") as log:
+            print(json.dumps({"frame": name, **facts}), file=log)
+        self.count += 1

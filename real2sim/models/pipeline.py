@@ -1,0 +1,45 @@
+"""From a camera frame to an action: prepare, translate, act."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from real2sim.core.devices import Decision, Frame, RobotState
+from real2sim.core.errors import InputError
+from real2sim.models.actors import Actor
+from real2sim.models.checkpoint import PolicySpec, load_weights, read_spec
+from real2sim.models.preparation import Preparation
+from real2sim.models.tensors import encode
+from real2sim.models.translator import Translator
+
+
+class Pipeline:
+    """A policy, and the translator in front of it if there is one. Models that do not belong together are refused."""
+
+    def __init__(self, policy: Path, translator: Path | None) -> None:
+        self.spec, sha256 = read_spec(policy, PolicySpec)
+        self.scene = self.spec.scene
+        self._actor = Actor(self.scene, self.spec.network)
+        load_weights(policy, sha256, self._actor)
+        self.translator = Translator.load(translator) if translator else None
+        self.preparation = Preparation(image=self.scene.image)
+        if self.translator:
+            self.translator.require_fit(self.scene)
+            if self.translator.spec.scene is None and self.translator.sha256 != self.spec.translator_sha256:
+                raise InputError(
+                    f"The translator in {translator} was made from two folders, with no scene, and the policy in "
+                    f"{policy} was not trained with it. Train the policy with this --translator."
+                )
+            self.preparation = self.translator.spec.preparation
+
+    @torch.no_grad()
+    def actions(self, images: Mapping[str, np.ndarray]) -> np.ndarray:
+        """(N, action_size) in [-1, 1], for stored images that need no translation."""
+        return self._actor(encode(images, self.scene.image)).clamp_(-1, 1).numpy()
+
+    def __call__(self, frame: Frame, state: RobotState | None = None) -> Decision:
+        prepared = self.preparation(frame)
+        seen = self.translator.translate(prepared, "sim") if self.translator else prepared
+        return Decision(self.actions(seen)[0], prepared["rgb"][0], seen["rgb"][0])

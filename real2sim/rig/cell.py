@@ -1,0 +1,84 @@
+"""The rig as a `Camera` and a `Robot`."""
+
+import numpy as np
+
+from real2sim.core.camera import random_in_ball, random_mount_errors
+from real2sim.core.devices import Frame, Origin, RobotState
+from real2sim.core.errors import InputError, require_seed
+from real2sim.core.scene import Scene
+from real2sim.rig.sensor import Sensor
+from real2sim.rig.tracer import Tracer
+from real2sim.sim.insertion import InsertionWorld
+from real2sim.sim.model import find_id
+
+_MOUNT_SHIFT_M, _MOUNT_TURN_DEG = 0.001, 1.0
+_TAUGHT_ERROR_M = 0.002  # The robot knows only roughly where the hole is.
+_MOTION_NOISE_M = 0.00003
+_FORCE_NOISE_N = 0.1
+
+
+def rig_seed(name: str) -> int | None:
+    """The seed in "rig" or "rig:SEED", and None for any other name."""
+    kind, colon, seed = name.partition(":")
+    if kind != "rig":
+        return None
+    if colon and not seed.isdecimal():
+        raise InputError(f"'{name}' is no rig. Write rig, or rig:SEED with a whole number, such as rig:3.")
+    return int(seed or 0)
+
+
+class Rig:
+    """`seed` picks the cell: materials, room, light, camera and arm. `episode_seed` picks the starts and the noise.
+
+    Time stands still between moves. `world` is the ground truth, and is for scoring only.
+    """
+
+    origin: Origin = "rig"
+
+    def __init__(self, scene: Scene, seed: int, episode_seed: int = 0) -> None:
+        require_seed(seed)
+        require_seed(episode_seed)
+        cell_rng = np.random.default_rng(seed)
+        self._skill = scene.skill
+        self.world = InsertionWorld(scene, 1)
+        self._camera_body = find_id(self.world.model, "body", scene.camera.body)
+        mount_error = random_mount_errors(cell_rng, 1, _MOUNT_SHIFT_M, _MOUNT_TURN_DEG)[0]
+        self._camera_to_body = scene.camera.camera_to_body() @ mount_error
+        self._gain = np.append(cell_rng.uniform(0.9, 1.1, 2), cell_rng.uniform(0.97, 1.03))
+        self._lag = cell_rng.uniform(0.1, 0.3)
+        self._taught_error_m = np.append(random_in_ball(cell_rng, 1, _TAUGHT_ERROR_M, dimensions=2), 0)
+        self._tracer = Tracer(scene, self.world.model, cell_rng)
+
+        self._seeds = seed, 0
+        self._episode = 0
+        self.reset()
+        self._sensor = Sensor(self._trace()[0], cell_rng)
+        self._seeds, self._episode = (seed, episode_seed), 0
+
+    def _trace(self) -> tuple[np.ndarray, np.ndarray | None]:
+        body_to_world = self.world.body_to_world(slice(None))[0]
+        camera_to_world = body_to_world[self._camera_body] @ self._camera_to_body
+        return self._tracer.trace(body_to_world, camera_to_world, int(self._rng.integers(2**31)))
+
+    def read(self) -> Frame:
+        return self._sensor.expose(*self._trace(), self._rng)
+
+    def reset(self) -> None:
+        # Each episode has its own generator, so that every policy meets the same starts.
+        self._rng = np.random.default_rng([*self._seeds, self._episode])
+        self._episode += 1
+        self.world.reset(np.array([0]), self._skill.random_starts_m(self._rng, 1), self._rng)
+        self._owed_m = np.zeros(3)
+
+    def state(self) -> RobotState:
+        tip_m = self.world.tip_m[0] - self.world.grip_error_m[0] + self._taught_error_m
+        return RobotState(tip_m, self.world.force_n[0] + self._rng.normal(0, _FORCE_NOISE_N, 3))
+
+    def move(self, displacement_m: np.ndarray) -> None:
+        self._owed_m += self._gain * displacement_m
+        made_m = (1 - self._lag) * self._owed_m
+        self._owed_m -= made_m
+        self.world.move(made_m[None] + self._rng.normal(0, _MOTION_NOISE_M, 3))
+
+    def stop(self) -> None:
+        self._owed_m[:] = 0

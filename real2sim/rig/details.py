@@ -1,0 +1,87 @@
+"""Geometry that a real cell has and the simulator lacks. It is drawn only: the physics keeps its sharp edges."""
+
+import mujoco
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
+
+from real2sim.core.scene import Part, Scene
+from real2sim.sim.shapes import Geom, Shape, box, faceted, geom_shape, lathe
+
+_CHAMFER_M = 0.0004
+_THREAD_PITCH_M = 0.0015
+_THREAD_DEPTH_M = 0.0005
+_SLICES = 48
+
+
+def machined_shape(model: mujoco.MjModel, geom: int, part: Part) -> Shape:
+    """A geom in its own frame, with its edges broken and, on a round peg, a thread."""
+    size_m = model.geom_size[geom]
+    if model.geom_type[geom] == Geom.mjGEOM_BOX:
+        chamfer_m = min(_CHAMFER_M, size_m.min() / 4)
+        corners = np.vstack([box(size_m - chamfer_m * (1 - axis)).vertices_m for axis in np.eye(3)])
+        hull = ConvexHull(corners)
+        outward = (faceted(corners, hull.simplices).normals[:, 0] * hull.equations[:, :3]).sum(axis=1) > 0
+        return faceted(corners, np.where(outward[:, None], hull.simplices, hull.simplices[:, ::-1]))
+    if model.geom_type[geom] == Geom.mjGEOM_CYLINDER:
+        radius_m, half_m = size_m[:2]
+        chamfer_m = min(_CHAMFER_M, radius_m / 4, half_m / 4)
+        crests = max(2, round(2 * half_m / _THREAD_PITCH_M)) if part == Part.HELD else 0
+        z_m = np.linspace(-half_m + chamfer_m, half_m - chamfer_m, 2 * crests + 1 if crests else 2)
+        side = np.c_[radius_m - _THREAD_DEPTH_M * (np.arange(len(z_m)) % 2) * bool(crests), z_m]
+        rim_m = radius_m - chamfer_m
+        return lathe(np.vstack([[0, -half_m], [rim_m, -half_m], side, [rim_m, half_m], [0, half_m]]), _SLICES)
+    return geom_shape(model, geom)
+
+
+def open_hole_mouth(shape: Shape, radius_m: float) -> Shape:
+    """Make room for `hole_chamfer` in a shape in world coordinates: the top gives way outward, the wall downward."""
+    corners = shape.vertices_m[shape.faces]
+    on_rim = (np.abs(np.linalg.norm(corners[..., :2], axis=2) - radius_m) < 1e-4) & (np.abs(corners[..., 2]) < 1e-5)
+    is_top = shape.normals[..., 2] > 0.7
+    corners[on_rim & is_top] *= 1 + _CHAMFER_M / radius_m
+    corners[on_rim & ~is_top] -= [0, 0, _CHAMFER_M]
+    return Shape(corners.reshape(-1, 3), np.arange(corners.size // 3).reshape(-1, 3), shape.normals)
+
+
+def hole_chamfer(radius_m: float) -> Shape:
+    return lathe(np.array([[radius_m + _CHAMFER_M, 0], [radius_m, -_CHAMFER_M]]), _SLICES)
+
+
+class Clutter:
+    """Drops washers, offcuts and a cable onto whatever lies round the work area."""
+
+    def __init__(self, scene: Scene, model: mujoco.MjModel, rng: np.random.Generator) -> None:
+        self._model, self._data, self._rng = model, mujoco.MjData(model), rng
+        self._data.qpos[2] = -1  # Out of the way, so that nothing is dropped onto the hand.
+        mujoco.mj_kinematics(model, self._data)
+        self._view_m = scene.view_width_m
+        self._keep_out_m = scene.skill.start_radius_m + scene.skill.hole_diameter_m
+
+    def _on_surface(self, angle_rad: float, distance_m: float) -> np.ndarray:
+        above = np.array([distance_m * np.cos(angle_rad), distance_m * np.sin(angle_rad), self._view_m])
+        drop_m = mujoco.mj_ray(self._model, self._data, above, np.array([0, 0, -1.0]), None, True, -1, None)
+        return above - [0, 0, drop_m if drop_m > 0 else self._view_m]
+
+    def loose_part(self) -> Shape:
+        rng = self._rng
+        size_m = self._view_m * rng.uniform(0.05, 0.1)
+        if rng.random() < 0.5:
+            shape = lathe(size_m * np.array([[1, 0], [1, 0.3], [0.5, 0.3], [0.5, 0]]), rng.choice([6, 24]))
+        else:
+            shape = box(size_m * rng.uniform(0.2, 1, 3))
+        place_m = self._on_surface(rng.uniform(0, 2 * np.pi), self._keep_out_m + self._view_m * rng.uniform(0, 0.6))
+        return shape.moved(Rotation.from_euler("z", rng.uniform(0, np.pi)).as_matrix(), place_m)
+
+    def cable(self) -> list[Shape]:
+        rng, radius_m = self._rng, self._view_m * 0.025
+        angles_rad = rng.uniform(0, 2 * np.pi) + np.linspace(0, 2.2, 6)
+        distances_m = self._keep_out_m + self._view_m * (rng.uniform(0, 0.2, 6) + np.array([1.5, 0.3, 0, 0, 0.3, 1.5]))
+        knots_m = [self._on_surface(*polar) + [0, 0, radius_m] for polar in zip(angles_rad, distances_m, strict=True)]
+        path_m = CubicSpline(range(6), knots_m)(np.linspace(0, 5, 40))
+        pieces = []
+        for start_m, along_m in zip(path_m, np.diff(path_m, axis=0), strict=False):
+            tube = lathe(np.array([[radius_m, -radius_m / 3], [radius_m, np.linalg.norm(along_m)]]), 10)
+            pieces.append(tube.moved(Rotation.align_vectors([along_m], [[0, 0, 1]])[0].as_matrix(), start_m))
+        return pieces

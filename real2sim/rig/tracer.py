@@ -1,0 +1,122 @@
+"""One seed's cell in Mitsuba, and path-traced pictures of it."""
+
+from collections import defaultdict
+
+import mitsuba as mi
+import mujoco
+import numpy as np
+
+from real2sim.core.scene import Part, Scene
+from real2sim.rig.details import Clutter, hole_chamfer, machined_shape, open_hole_mouth
+from real2sim.rig.materials import Plugin, random_material, random_room
+from real2sim.sim.model import body_poses, find_id, material_parts
+from real2sim.sim.shapes import Shape, drawn_geoms, geom_to_body
+
+_SAMPLES_PER_PIXEL = 4
+_BOUNCES = 4
+_LOOSE_PARTS = 10
+_TEXTURE_SPAN = 2.5  # In view widths.
+_OPENCV_TO_MITSUBA = np.diag([-1.0, -1, 1, 1])
+
+
+def _mesh(shapes: list[Shape], material: "mi.Object", texture_span_m: float) -> "mi.Mesh":
+    corners_m = np.concatenate([shape.vertices_m[shape.faces] for shape in shapes])
+    normals = np.concatenate([shape.normals for shape in shapes])
+    # Each face takes its texture from the plane it most nearly lies in.
+    plane_axes = np.array([[1, 2], [0, 2], [0, 1]])[np.abs(normals.sum(axis=1)).argmax(axis=1)]
+    uv = np.take_along_axis(corners_m, plane_axes[:, None], axis=2) / texture_span_m * [1, -1] + 0.5
+    properties = mi.Properties()
+    properties["bsdf"] = material
+    count = len(corners_m)
+    mesh = mi.Mesh("part", 3 * count, count, properties, has_vertex_normals=True, has_vertex_texcoords=True)
+    buffers = mi.traverse(mesh)
+    buffers["faces"] = np.arange(3 * count, dtype=np.uint32)
+    buffers["vertex_positions"] = np.float32(corners_m).ravel()
+    buffers["vertex_texcoords"] = np.float32(uv).ravel()
+    buffers.update()
+    buffers["vertex_normals"] = np.float32(normals).ravel()  # Second, since new positions make Mitsuba recompute them.
+    buffers.update()
+    return mesh
+
+
+def _furnish(scene: Scene, model: mujoco.MjModel, rng: np.random.Generator) -> dict[int, list["mi.Mesh"]]:
+    """The meshes of each moving body, and under body 0 of everything that stands still."""
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    rest_poses, parts = body_poses(data), material_parts(scene, model, model.geom_matid)
+    host, hole_radius_m = find_id(model, "material", scene.parts.fixture[0]), scene.skill.hole_diameter_m / 2
+    pieces: dict[tuple[int, int, Part], list[Shape]] = defaultdict(list)
+    pieces[0, host, Part.FIXTURE].append(hole_chamfer(hole_radius_m))
+    for geom in drawn_geoms(model):
+        body, material, part = int(model.geom_bodyid[geom]), int(model.geom_matid[geom]), Part(parts[geom])
+        if part == Part.COVER:  # Clear, as in tasks 2-7.
+            continue
+        shape = machined_shape(model, geom, part).moved(*geom_to_body(model, geom))
+        if part == Part.TARGET:  # No one paints the inside of a hole: it is dark only where light fails to reach.
+            material, part = host, Part.FIXTURE
+        if model.body_weldid[body] == 0:
+            shape = open_hole_mouth(shape.moved(rest_poses[body, :3, :3], rest_poses[body, :3, 3]), hole_radius_m)
+            body = 0
+        pieces[body, material, part].append(shape)
+    clutter = Clutter(scene, model, rng)
+    pieces[0, model.nmat, Part.BACKGROUND] = clutter.cable()
+    pieces[0, model.nmat + 1, Part.HELD] = [clutter.loose_part() for _ in range(_LOOSE_PARTS // 2)]
+    pieces[0, model.nmat + 2, Part.FIXTURE] = [clutter.loose_part() for _ in range(_LOOSE_PARTS // 2)]
+
+    materials, meshes = {}, defaultdict(list)
+    for (body, material, part), shapes in pieces.items():
+        if material not in materials:
+            materials[material] = mi.load_dict(random_material(rng, part))
+        meshes[body].append(_mesh(shapes, materials[material], _TEXTURE_SPAN * scene.view_width_m))
+    return meshes
+
+
+def _sensor(scene: Scene) -> Plugin:
+    width, height = scene.image.width, scene.image.height
+    fx, _, cx, cy = scene.camera.intrinsics_px(scene.image)
+    return {
+        "type": "perspective",
+        "fov": np.degrees(2 * np.arctan(width / 2 / fx)),
+        "principal_point_offset_x": ((width - 1) / 2 - cx) / width,
+        "principal_point_offset_y": ((height - 1) / 2 - cy) / height,
+        "near_clip": 0.005,
+        "film": {"type": "hdrfilm", "width": width, "height": height, "rfilter": {"type": "box"}},
+        "sampler": {"type": "multijitter", "sample_count": _SAMPLES_PER_PIXEL},
+    }
+
+
+class Tracer:
+    """The generator picks the materials, the room and the clutter."""
+
+    def __init__(self, scene: Scene, model: mujoco.MjModel, rng: np.random.Generator) -> None:
+        mi.set_variant("scalar_rgb")  # The only variant that needs neither LLVM nor CUDA on the machine.
+        integrator: Plugin = {"type": "path", "max_depth": _BOUNCES}
+        if scene.image.has_depth:
+            integrator = {"type": "aov", "aovs": "point:position", "colour": integrator}
+        cell: Plugin = {"type": "scene", "integrator": integrator, "sensor": _sensor(scene), "room": random_room(rng)}
+        meshes = _furnish(scene, model, rng)
+        cell |= {f"still_{index}": mesh for index, mesh in enumerate(meshes.pop(0))}
+        for body, parts in meshes.items():
+            cell[f"group_{body}"] = {"type": "shapegroup", **{f"part_{index}": mesh for index, mesh in enumerate(parts)}}
+            cell[f"body_{body}"] = {"type": "instance", "group": {"type": "ref", "id": f"group_{body}"}}
+        self._moving = list(meshes)
+        self._has_depth = scene.image.has_depth
+        self._cell = mi.load_dict(cell, parallel=False, optimize=False)
+        self._parameters = mi.traverse(self._cell)
+
+    def trace(
+        self, body_to_world: np.ndarray, camera_to_world: np.ndarray, seed: int
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Linear radiance (H, W, 3) and, in an RGB-D scene, depth in metres (H, W).
+
+        Depth is averaged over each pixel, which leaves flying pixels along edges as a real sensor does.
+        """
+        for body in self._moving:
+            self._parameters[f"body_{body}.to_world"] = mi.ScalarTransform4f(body_to_world[body].tolist())
+        self._parameters["sensor.to_world"] = mi.ScalarTransform4f((camera_to_world @ _OPENCV_TO_MITSUBA).tolist())
+        self._parameters.update()
+        image = np.array(mi.render(self._cell, seed=seed))
+        if not self._has_depth:
+            return image, None
+        depth_m = (image[..., -3:] - camera_to_world[:3, 3]) @ camera_to_world[:3, 2]
+        return image[..., :3], np.where(image[..., -3:].any(axis=2), depth_m, 0).astype(np.float32)

@@ -1,0 +1,1 @@
+"""The task-mixing environment, and PPO on it."""

@@ -1,0 +1,120 @@
+"""One SB3 `VecEnv` for any weighted mix of the tasks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
+
+from real2sim.core.errors import InputError
+from real2sim.core.scene import Scene
+from real2sim.models.translator import Translator
+from real2sim.rl.mix import assign_tasks
+from real2sim.rl.translated import TranslatedTasks
+from real2sim.sim.gym_env import action_space, image_spaces
+from real2sim.sim.simulator import EVERY, Simulator
+from real2sim.sim.tasks import TRANSLATED_TASKS
+
+
+class TaskMixEnv(VecEnv):
+    """All environments live in one batched simulator. Each keeps one task.
+
+    Observations are dicts: "rgb" and in an RGB-D scene "depth_m". With `privileged` they also hold "state" and
+    "teacher", which no real robot could give and which an actor must not read. With `restless` the look and the
+    camera mount change in every step, so that a policy without memory meets twenty times as many of them.
+
+    An ended episode's info has "task", "is_success", "is_clean" and "episode". Only one that ran out of steps has a
+    "terminal_observation", since no learner needs the picture after a success.
+    """
+
+    render_mode = None
+
+    def __init__(
+        self,
+        scene: Scene,
+        task_weights: Mapping[int, float],
+        environments: int,
+        translator: Translator | None = None,
+        *,
+        privileged: bool = False,
+        restless: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        self.tasks = assign_tasks(task_weights, environments)
+        self._translated = None
+        if needy := [task for task in TRANSLATED_TASKS if task in task_weights]:
+            if translator is None:
+                raise InputError(f"Task {needy[0]} needs a translator. Give --translator, or use tasks 1 to 4 only.")
+            translator.require_fit(scene)
+            self._translated = TranslatedTasks(translator)
+        self.simulator = Simulator(scene, self.tasks.tolist(), seed)
+        self._privileged, self._restless = privileged, restless
+        self._returns = np.zeros(environments)
+        observed = image_spaces(scene)
+        if privileged:
+            observed["state"] = spaces.Box(-np.inf, np.inf, (self.simulator.state_size,), np.float32)
+            observed["teacher"] = action_space(scene)
+        super().__init__(environments, spaces.Dict(dict(observed)), action_space(scene))
+
+    def _observe(self, indices: np.ndarray | slice = EVERY) -> dict[str, np.ndarray]:
+        simulator = self.simulator
+        observation = simulator.render(indices)
+        if self._translated:
+            self._translated.apply(observation, self.tasks[indices], simulator.rng)
+        if self._privileged:
+            observation["state"] = simulator.true_state()[indices]
+            observation["teacher"] = simulator.teacher_actions()[indices]
+        return observation
+
+    def reset(self) -> dict[str, np.ndarray]:
+        if self._seeds[0] is not None:
+            self.simulator.rng = np.random.default_rng(self._seeds[0])
+        self._reset_seeds()
+        self.simulator.reset(np.arange(self.num_envs))
+        self._returns[:] = 0
+        return self._observe()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        outcome = self.simulator.step(self._actions)
+        self._returns += outcome.reward
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        ended, timed_out = np.flatnonzero(outcome.done), np.flatnonzero(outcome.timed_out)
+        for index in ended:
+            infos[index] = {
+                "task": int(self.tasks[index]),
+                "is_success": bool(outcome.success[index]),
+                "is_clean": bool(outcome.clean[index]),
+                "episode": {"r": float(self._returns[index]), "l": int(self.simulator.steps[index])},
+                "TimeLimit.truncated": bool(outcome.timed_out[index]),
+            }
+        if len(timed_out):
+            last = self._observe(timed_out)
+            for row, index in enumerate(timed_out):
+                infos[index]["terminal_observation"] = {key: value[row] for key, value in last.items()}
+        if len(ended):
+            self.simulator.reset(ended)
+            self._returns[ended] = 0
+        if self._restless:
+            self.simulator.restyle(np.arange(self.num_envs))
+        return self._observe(), outcome.reward.astype(np.float32), outcome.done, infos
+
+    def close(self) -> None:
+        """There is no process or window to close."""
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise NotImplementedError("The environments share one simulator, and have no attributes of their own.")
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        raise NotImplementedError("The environments share one simulator, and have no methods of their own.")
+
+    def env_is_wrapped(self, wrapper_class: type[gymnasium.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]

@@ -1,0 +1,5 @@
+"""Built-in scenes, batched physics and rendering. Importing it registers the Gymnasium environment."""
+
+import gymnasium
+
+gymnasium.register("real2sim/Insertion-v0", "real2sim.sim.gym_env:SceneEnv", kwargs={"scene": "insertion"})

@@ -1,0 +1,86 @@
+"""Draw the materials and lights of each episode."""
+
+import mujoco
+import numpy as np
+
+from real2sim.core.scene import Part, Scene
+from real2sim.sim.model import find_id, material_parts
+from real2sim.sim.render import layout
+from real2sim.sim.render.layout import Looks
+from real2sim.sim.render.renderer import Renderer
+from real2sim.sim.tasks import Look
+from real2sim.sim.textures import texture_bank
+
+_WILD_LIGHTS = 3  # The headlight and two from above.
+
+
+def _random_colours(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    """(*shape, 3). Greys are common, because most things in a work cell are nearly grey."""
+    saturation = rng.random((*shape, 1)) ** 2
+    return rng.uniform(0.15, 1, (*shape, 1)) * (1 - saturation * rng.random((*shape, 3)))
+
+
+class LookSampler:
+    """Makes the scene's renderer, and the looks to draw with it."""
+
+    def __init__(self, scene: Scene, model: mujoco.MjModel) -> None:
+        geom_parts = material_parts(scene, model, np.append(model.geom_matid, -1))
+        self.renderer = Renderer(model, texture_bank(), geom_parts)
+        self._parts = material_parts(scene, model, self.renderer.surface_material)
+        self._host = int(np.argmax(self.renderer.surface_material == find_id(model, "material", scene.parts.fixture[0])))
+        self._first_texture = model.ntex
+        # Textures are sized by what the camera sees, so that they suit a wrist camera and a distant one alike.
+        self._view_width_m = scene.view_width_m
+
+        surfaces, lights = self.renderer.model_looks(1)
+        spare = np.zeros((1, max(0, _WILD_LIGHTS - lights.shape[1]), layout.LIGHT_COLUMNS), np.float32)
+        spare[..., layout.DIRECTIONAL] = True
+        self._model_look = Looks(surfaces, np.concatenate([lights, spare], axis=1))
+
+    def sample(self, kinds: np.ndarray, rng: np.random.Generator) -> Looks:
+        """One look for each `Look` in `kinds`."""
+        surfaces, lights = self._model_look.take(np.zeros(len(kinds), int))
+        surfaces[np.ix_(kinds != Look.COVERED, self._parts == Part.COVER, [layout.ALPHA])] = 0
+        recoloured, wild = np.flatnonzero(kinds == Look.RECOLOURED), np.flatnonzero(kinds == Look.WILD)
+        if len(recoloured):
+            fixture = np.flatnonzero(self._parts == Part.FIXTURE)
+            surfaces[recoloured[:, None], fixture, :3] = rng.uniform(0.15, 1, (len(recoloured), len(fixture), 3))
+        if len(wild):
+            surfaces[wild] = self._wild_surfaces(surfaces[wild], rng)
+            lights[wild] = self._wild_lights(lights[wild], rng)
+        return Looks(surfaces, lights)
+
+    def _wild_surfaces(self, surfaces: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        shape = count, kinds = surfaces.shape[:2]
+        colours = _random_colours(rng, count, kinds)
+        # Real parts are often cut from one material, and then only their shading tells them apart.
+        like_host = (rng.random(shape) < 0.25)[..., None]
+        colours = np.where(like_host, colours[:, self._host, None] * rng.uniform(0.5, 1.1, (*shape, 1)), colours)
+        # The inside of a hole is its surroundings in shadow.
+        inside = self._parts == Part.TARGET
+        colours[:, inside] = colours[:, self._host, None] * rng.uniform(0.02, 0.5, (count, 1, 1))
+        surfaces[..., :3] = colours
+        surfaces[..., layout.SPECULAR] = rng.random(shape) ** 2 * ~inside
+        surfaces[..., layout.SHININESS] = rng.uniform(0.05, 0.6, shape)
+        textures = self._first_texture + rng.integers(len(texture_bank()), size=shape)
+        surfaces[..., layout.TEXTURE] = np.where(rng.random(shape) < 0.75, textures, layout.NO_TEXTURE)
+        repeats_per_m = np.exp(rng.uniform(-1.2, 0.5, (*shape, 1, 1))) / self._view_width_m
+        projection = np.concatenate([rng.normal(size=(*shape, 2, 3)) * repeats_per_m, rng.random((*shape, 2, 1))], -1)
+        surfaces[..., layout.PROJECTION :] = projection.reshape(*shape, 8)
+        return surfaces
+
+    @staticmethod
+    def _wild_lights(lights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        count = len(lights)
+        lights[:, 1:] = 0
+        lights[..., layout.DIRECTIONAL] = True
+        directions = rng.normal(size=(count, _WILD_LIGHTS - 1, 3))
+        directions[..., 2] = -np.abs(directions[..., 2]) - 0.3
+        directions /= np.linalg.norm(directions, axis=2, keepdims=True)
+        lights[:, 1:_WILD_LIGHTS, layout.DIRECTION : layout.DIRECTION + 3] = directions
+        tints = rng.uniform(0.75, 1, (count, _WILD_LIGHTS, 3))
+        strengths = tints * rng.uniform([0, 0.3, 0], [0.4, 1.0, 0.6], (count, _WILD_LIGHTS))[..., None]
+        for column in (layout.DIFFUSE, layout.HIGHLIGHT):
+            lights[:, :_WILD_LIGHTS, column : column + 3] = strengths
+        lights[:, 0, layout.AMBIENT : layout.AMBIENT + 3] = tints[:, 0] * rng.uniform(0.15, 0.6, (count, 1))
+        return lights

@@ -1,0 +1,39 @@
+"""A scene's MJCF as a MuJoCo model, with errors that speak of the scene file."""
+
+import mujoco
+import numpy as np
+
+from real2sim.core.errors import InputError
+from real2sim.core.scene import Part, Scene
+
+
+def compile_model(scene: Scene, *, physics_only: bool = False) -> mujoco.MjModel:
+    """`physics_only` drops the geoms that collide with nothing, whose poses MuJoCo would compute in every substep."""
+    try:
+        spec = mujoco.MjSpec.from_string(scene.mjcf)
+        spec.compiler.discardvisual = physics_only
+        return spec.compile()
+    except ValueError as error:
+        raise InputError(f"MuJoCo cannot compile the MJCF of scene '{scene.name}': {error}") from error
+
+
+def find_id(model: mujoco.MjModel, kind: str, name: str) -> int:
+    """The index of a named body, material or sensor."""
+    index = mujoco.mj_name2id(model, mujoco.mju_str2Type(kind), name)
+    if index < 0:
+        raise InputError(f"The scene needs a {kind} named '{name}', but its MJCF has none. Add it or correct the name.")
+    return int(index)
+
+
+def material_parts(scene: Scene, model: mujoco.MjModel, material_ids: np.ndarray) -> np.ndarray:
+    """The `Part` of each material id, as uint8. Id -1, a geom without a material, is background."""
+    parts = {find_id(model, "material", name): part for name, part in scene.parts.by_material().items()}
+    return np.array([parts.get(index, Part.BACKGROUND) for index in material_ids], np.uint8)
+
+
+def body_poses(data: mujoco.MjData) -> np.ndarray:
+    """(bodies, 4, 4) body-to-world transforms of a state whose kinematics are up to date."""
+    poses = np.tile(np.eye(4), (len(data.xpos), 1, 1))
+    poses[:, :3, :3] = data.xmat.reshape(-1, 3, 3)
+    poses[:, :3, 3] = data.xpos
+    return poses

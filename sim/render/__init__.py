@@ -1,0 +1,1 @@
+"""A batched software renderer for MuJoCo models. It needs no OpenGL."""

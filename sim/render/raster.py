@@ -1,0 +1,147 @@
+"""Visibility: which triangle each pixel sees, and how far away it is.
+
+Vertices stay homogeneous, (x z, y z, z) for pixel (x, y) at depth z. A triangle's edges and its inverse depth are then
+linear in the pixel, even when it reaches behind the camera, so the near plane is one more edge and nothing is cut up.
+Indices are unsigned throughout: numba checks signed ones for wrap-around, which stops a loop from being vectorised.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from real2sim.sim.render.layout import ALPHA, Geometry
+
+kernel = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
+inlined = njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+
+Triple = tuple[float, float, float]
+# Spans overlap by this much, so that rounding opens no crack along an edge that passes through pixel centres.
+_OVERLAP_PX = 1e-4
+
+
+@inlined
+def row3(array: np.ndarray, row: int, column: int) -> Triple:
+    return array[row, column], array[row, column + 1], array[row, column + 2]
+
+
+@inlined
+def dot(a: Triple, b: Triple) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inlined
+def cross(a: Triple, b: Triple) -> Triple:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inlined
+def rotate(poses: np.ndarray, index: int, v: Triple) -> Triple:
+    return (
+        poses[index, 0, 0] * v[0] + poses[index, 0, 1] * v[1] + poses[index, 0, 2] * v[2],
+        poses[index, 1, 0] * v[0] + poses[index, 1, 1] * v[1] + poses[index, 1, 2] * v[2],
+        poses[index, 2, 0] * v[0] + poses[index, 2, 1] * v[1] + poses[index, 2, 2] * v[2],
+    )
+
+
+@inlined
+def transform(poses: np.ndarray, index: int, point: Triple) -> Triple:
+    x, y, z = rotate(poses, index, point)
+    return x + poses[index, 0, 3], y + poses[index, 1, 3], z + poses[index, 2, 3]
+
+
+@inlined
+def barycentric_planes(a: Triple, b: Triple, c: Triple) -> tuple[Triple, Triple, Triple]:
+    """For each corner, the coefficients of (x, y, 1) that give its barycentric weight divided by depth."""
+    p, q, r = cross(b, c), cross(c, a), cross(a, b)
+    k = 1.0 / dot(a, p)
+    return (p[0] * k, p[1] * k, p[2] * k), (q[0] * k, q[1] * k, q[2] * k), (r[0] * k, r[1] * k, r[2] * k)
+
+
+@inlined
+def _limits(edge: Triple) -> tuple[float, float, float, float]:
+    """`edge . (x, y, 1) >= 0` as a left and a right limit on x, each a slope and an offset in y."""
+    a, b, c = edge
+    # A level edge is a very shallow one: it lets the whole row in, or none of it.
+    k = -1.0 / (a if abs(a) > 1e-12 else 1e-12)
+    if k < 0:
+        return b * k, c * k, 0.0, 1e9
+    return 0.0, -1e9, b * k, c * k
+
+
+@inlined
+def _outside(low: float, high: float, focal: float, along: float, z: float, radius: float) -> bool:
+    """Whether a sphere lies beyond either of two opposite image borders, given relative to the principal point."""
+    before = low * z - focal * along > radius * math.sqrt(focal * focal + low * low)
+    return before or focal * along - high * z > radius * math.sqrt(focal * focal + high * high)
+
+
+@kernel
+def rasterise(
+    geometry: Geometry,
+    surfaces: np.ndarray,
+    body_to_camera: np.ndarray,
+    intrinsics_px: np.ndarray,
+    clip_m: tuple[float, float],
+    projected: np.ndarray,
+    inverse_depth: np.ndarray,
+    seen: np.ndarray,
+) -> None:
+    """Fill `projected` (V, 5: homogeneous vertex, then its pixel), `inverse_depth` (H, W) and `seen` (H, W).
+
+    `seen` holds a triangle's index, or -1.
+    """
+    height, width = seen.shape
+    fx, fy, cx, cy = intrinsics_px[0], intrinsics_px[1], intrinsics_px[2], intrinsics_px[3]
+    near_m, far_m = clip_m
+    vertices_m, faces, bounds_m = geometry.vertices_m, geometry.faces, geometry.bounds_m
+    inverse_depth.fill(1 / far_m)
+    seen.fill(-1)
+    for geom in range(len(bounds_m)):
+        body, radius = geometry.body[geom], bounds_m[geom, 3]
+        x, y, z = transform(body_to_camera, body, row3(bounds_m, geom, 0))
+        if (
+            surfaces[geometry.surface[geom], ALPHA] == 0
+            or z + radius < near_m
+            or _outside(-cx, width - cx, fx, x, z, radius)
+            or _outside(-cy, height - cy, fy, y, z, radius)
+        ):
+            continue
+        for vertex in range(geometry.first_vertex[geom], geometry.first_vertex[geom + 1]):
+            x, y, z = transform(body_to_camera, body, row3(vertices_m, vertex, 0))
+            x, y, k = fx * x + cx * z, fy * y + cy * z, 1.0 / max(z, near_m)
+            projected[vertex, 0], projected[vertex, 1], projected[vertex, 2] = x, y, z
+            projected[vertex, 3], projected[vertex, 4] = x * k, y * k
+
+        for face in range(geometry.first_face[geom], geometry.first_face[geom + 1]):
+            i, j, m = faces[face, 0], faces[face, 1], faces[face, 2]
+            a, b, c = row3(projected, i, 0), row3(projected, j, 0), row3(projected, m, 0)
+            if dot(a, cross(b, c)) > -1e-18 or max(a[2], b[2], c[2]) < near_m:  # Faces away, or is too near.
+                continue
+            left, right, top, bottom = 0.0, width - 1.0, 0.0, height - 1.0
+            crosses_near = min(a[2], b[2], c[2]) < near_m
+            if not crosses_near:
+                left = max(left, np.ceil(min(projected[i, 3], projected[j, 3], projected[m, 3]) - _OVERLAP_PX))
+                right = min(right, np.floor(max(projected[i, 3], projected[j, 3], projected[m, 3]) + _OVERLAP_PX))
+                top = max(top, np.ceil(min(projected[i, 4], projected[j, 4], projected[m, 4]) - _OVERLAP_PX))
+                bottom = min(bottom, np.floor(max(projected[i, 4], projected[j, 4], projected[m, 4]) + _OVERLAP_PX))
+                if left > right or top > bottom:
+                    continue
+            p, q, r = barycentric_planes(a, b, c)
+            w = p[0] + q[0] + r[0], p[1] + q[1] + r[1], p[2] + q[2] + r[2]
+            e, f, g = _limits(p), _limits(q), _limits(r)
+            h = _limits((-w[0], -w[1], 1 / near_m - w[2])) if crosses_near else e
+            slope, label = np.float32(w[0]), np.int32(face)
+            for row in range(np.uint32(top), np.uint32(bottom + 1)):
+                y = float(row)
+                start = max(e[0] * y + e[1], f[0] * y + f[1], g[0] * y + g[1], h[0] * y + h[1], left)
+                end = min(e[2] * y + e[3], f[2] * y + f[3], g[2] * y + g[3], h[2] * y + h[3], right)
+                start, end = np.ceil(start - _OVERLAP_PX), np.floor(end + _OVERLAP_PX)
+                if start > end:
+                    continue
+                first, at_first = np.uint64(start), np.float32(w[0] * start + w[1] * y + w[2])
+                for offset in range(np.uint64(end - start + 1)):
+                    nearness = at_first + slope * np.float32(np.int32(offset))
+                    if nearness > inverse_depth[row, first + offset]:
+                        inverse_depth[row, first + offset] = nearness
+                        seen[row, first + offset] = label
