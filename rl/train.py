@@ -28,7 +28,8 @@ class _Episodes(BaseCallback):
 
     def _on_step(self) -> bool:
         for info in filter(None, self.locals["infos"]):
-            self._by_task[info["task"]].append(info)
+            if not info["restless"]:
+                self._by_task[info["task"]].append(info)
         return True
 
     def _on_rollout_end(self) -> None:

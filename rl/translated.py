@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from real2sim.models.tensors import decode, fast_math
 from real2sim.models.translator import Translator
+from real2sim.sim.photograph import through_camera
 
 _NOISE_PICTURES = 64
 _MOST_NOISE = 0.5  # Of the generated picture's own contrast.
@@ -28,6 +29,10 @@ class TranslatedTasks:
     def apply(self, images: dict[str, np.ndarray], tasks: np.ndarray, rng: np.random.Generator) -> None:
         """Change a batch of stored images in place. Each generator runs once, on all the images that need it."""
         for domain, wanted in (("real", (tasks == 5) | (tasks == 6)), ("sim", tasks == 6)):
+            if domain == "sim":
+                # The return trip should meet grain and blur, as it does on the robot.
+                for index in np.flatnonzero(wanted):
+                    images["rgb"][index] = through_camera(images["rgb"][index], rng)
             if wanted.any():
                 with fast_math():
                     translated = self._translator.translate({key: images[key][wanted] for key in images}, domain)

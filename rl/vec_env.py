@@ -23,8 +23,9 @@ class TaskMixEnv(VecEnv):
     """All environments live in one batched simulator. Each keeps one task.
 
     Observations are dicts: "rgb" and in an RGB-D scene "depth_m". With `privileged` they also hold "state" and
-    "teacher", which no real robot could give and which an actor must not read. With `restless` the look and the
-    camera mount change in every step, so that a policy without memory meets twenty times as many of them.
+    "teacher", which no real robot could give and which an actor must not read. With `restless`, two in three
+    environments of each task get a new look and camera mount in every step, so that a policy without memory meets
+    many more of them. Their episodes are easier, since no error lasts, and their info says "restless".
 
     An ended episode's info has "task", "is_success", "is_clean" and "episode". Only one that ran out of steps has a
     "terminal_observation", since no learner needs the picture after a success.
@@ -51,7 +52,9 @@ class TaskMixEnv(VecEnv):
             translator.require_fit(scene)
             self._translated = TranslatedTasks(translator)
         self.simulator = Simulator(scene, self.tasks.tolist(), seed)
-        self._privileged, self._restless = privileged, restless
+        self._privileged = privileged
+        rank_in_task = np.arange(environments) - np.searchsorted(self.tasks, self.tasks)
+        self._restless = restless & (rank_in_task % int(__import__("os").environ.get("ST",3)) > 0)
         self._returns = np.zeros(environments)
         observed = image_spaces(scene)
         if privileged:
@@ -88,6 +91,7 @@ class TaskMixEnv(VecEnv):
         for index in ended:
             infos[index] = {
                 "task": int(self.tasks[index]),
+                "restless": bool(self._restless[index]),
                 "is_success": bool(outcome.success[index]),
                 "is_clean": bool(outcome.clean[index]),
                 "episode": {"r": float(self._returns[index]), "l": int(self.simulator.steps[index])},
@@ -100,8 +104,8 @@ class TaskMixEnv(VecEnv):
         if len(ended):
             self.simulator.reset(ended)
             self._returns[ended] = 0
-        if self._restless:
-            self.simulator.restyle(np.arange(self.num_envs))
+        if self._restless.any():
+            self.simulator.restyle(np.flatnonzero(self._restless))
         return self._observe(), outcome.reward.astype(np.float32), outcome.done, infos
 
     def close(self) -> None:

@@ -15,7 +15,7 @@ _SURFACE_DEPTH_M = 0.00015
 class InsertionWorld:
     """A peg on a compliant wrist above a hole at the origin. All positions are true ones, of the peg's tip."""
 
-    def __init__(self, scene: Scene, count: int, threads: int = 1) -> None:
+    def __init__(self, scene: Scene, count: int) -> None:
         self.skill = scene.skill
         self.model = compile_model(scene)
         self._hand, self._peg = find_id(self.model, "body", "hand"), find_id(self.model, "body", "peg")
@@ -26,7 +26,7 @@ class InsertionWorld:
         data = mujoco.MjData(self.model)
         mujoco.mj_kinematics(self.model, data)
         self._rest_poses = body_poses(data)
-        self._physics = BatchedPhysics(compile_model(scene, physics_only=True), count, scene.control_hz, threads)
+        self._physics = BatchedPhysics(compile_model(scene, physics_only=True), count, scene.control_hz)
 
         self.target_m = np.zeros((count, 3))  # Where the arm is pulling the tip.
         self.grip_error_m = np.zeros((count, 3))  # The tip, from where the hand believes it to be.

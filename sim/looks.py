@@ -1,5 +1,7 @@
 """Draw the materials and lights of each episode."""
 
+from dataclasses import dataclass
+
 import mujoco
 import numpy as np
 
@@ -14,10 +16,26 @@ from real2sim.sim.textures import texture_bank
 _WILD_LIGHTS = 3  # The headlight and two from above.
 
 
-def _random_colours(rng: np.random.Generator, *shape: int) -> np.ndarray:
+@dataclass(frozen=True)
+class _Severity:
+    darkest_colour: float
+    least_ambient: float
+    weakest_lamps: float  # At 0 the light can be so even that faces of one colour merge.
+    camouflage: float  # The chance that a part is made of the same stuff as the workpiece.
+    lightest_hole: float  # As a share of the workpiece's colour.
+    textures: float  # The share of the bank in use, from its gentle end.
+
+
+_SEVERITIES = {
+    Look.WILD: _Severity(darkest_colour=0.45, least_ambient=0.3, weakest_lamps=1, camouflage=0, lightest_hole=0.3, textures=0.55),
+    Look.HOSTILE: _Severity(darkest_colour=0.2, least_ambient=0.2, weakest_lamps=0, camouflage=0.3, lightest_hole=0.7, textures=0.8),
+}
+
+
+def _random_colours(rng: np.random.Generator, darkest: float, *shape: int) -> np.ndarray:
     """(*shape, 3). Greys are common, because most things in a work cell are nearly grey."""
     saturation = rng.random((*shape, 1)) ** 2
-    return rng.uniform(0.15, 1, (*shape, 1)) * (1 - saturation * rng.random((*shape, 3)))
+    return rng.uniform(darkest, 1, (*shape, 1)) * (1 - saturation * rng.random((*shape, 3)))
 
 
 class LookSampler:
@@ -41,36 +59,38 @@ class LookSampler:
         """One look for each `Look` in `kinds`."""
         surfaces, lights = self._model_look.take(np.zeros(len(kinds), int))
         surfaces[np.ix_(kinds != Look.COVERED, self._parts == Part.COVER, [layout.ALPHA])] = 0
-        recoloured, wild = np.flatnonzero(kinds == Look.RECOLOURED), np.flatnonzero(kinds == Look.WILD)
-        if len(recoloured):
+        if len(recoloured := np.flatnonzero(kinds == Look.RECOLOURED)):
             fixture = np.flatnonzero(self._parts == Part.FIXTURE)
             surfaces[recoloured[:, None], fixture, :3] = rng.uniform(0.15, 1, (len(recoloured), len(fixture), 3))
-        if len(wild):
-            surfaces[wild] = self._wild_surfaces(surfaces[wild], rng)
-            lights[wild] = self._wild_lights(lights[wild], rng)
+        for kind, severity in _SEVERITIES.items():
+            if len(wild := np.flatnonzero(kinds == kind)):
+                surfaces[wild] = self._wild_surfaces(surfaces[wild], severity, rng)
+                lights[wild] = self._wild_lights(lights[wild], severity, rng)
         return Looks(surfaces, lights)
 
-    def _wild_surfaces(self, surfaces: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _wild_surfaces(self, surfaces: np.ndarray, severity: _Severity, rng: np.random.Generator) -> np.ndarray:
         shape = count, kinds = surfaces.shape[:2]
-        colours = _random_colours(rng, count, kinds)
+        colours = _random_colours(rng, severity.darkest_colour, count, kinds)
         # Real parts are often cut from one material, and then only their shading tells them apart.
-        like_host = (rng.random(shape) < 0.25)[..., None]
-        colours = np.where(like_host, colours[:, self._host, None] * rng.uniform(0.5, 1.1, (*shape, 1)), colours)
+        like_host = (rng.random(shape) < severity.camouflage)[..., None]
+        colours = np.where(like_host, colours[:, self._host, None] * rng.uniform(0.7, 1.1, (*shape, 1)), colours)
         # The inside of a hole is its surroundings in shadow.
         inside = self._parts == Part.TARGET
-        colours[:, inside] = colours[:, self._host, None] * rng.uniform(0.02, 0.5, (count, 1, 1))
+        colours[:, inside] = colours[:, self._host, None] * rng.uniform(0.02, severity.lightest_hole, (count, 1, 1))
         surfaces[..., :3] = colours
         surfaces[..., layout.SPECULAR] = rng.random(shape) ** 2 * ~inside
         surfaces[..., layout.SHININESS] = rng.uniform(0.05, 0.6, shape)
-        textures = self._first_texture + rng.integers(len(texture_bank()), size=shape)
+        textures = self._first_texture + rng.integers(int(severity.textures * len(texture_bank())), size=shape)
         surfaces[..., layout.TEXTURE] = np.where(rng.random(shape) < 0.75, textures, layout.NO_TEXTURE)
         repeats_per_m = np.exp(rng.uniform(-1.2, 0.5, (*shape, 1, 1))) / self._view_width_m
         projection = np.concatenate([rng.normal(size=(*shape, 2, 3)) * repeats_per_m, rng.random((*shape, 2, 1))], -1)
         surfaces[..., layout.PROJECTION :] = projection.reshape(*shape, 8)
+        textured = surfaces[..., layout.TEXTURE :]
+        textured[:] = np.where(like_host, textured[:, self._host, None], textured)
         return surfaces
 
     @staticmethod
-    def _wild_lights(lights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _wild_lights(lights: np.ndarray, severity: _Severity, rng: np.random.Generator) -> np.ndarray:
         count = len(lights)
         lights[:, 1:] = 0
         lights[..., layout.DIRECTIONAL] = True
@@ -80,7 +100,8 @@ class LookSampler:
         lights[:, 1:_WILD_LIGHTS, layout.DIRECTION : layout.DIRECTION + 3] = directions
         tints = rng.uniform(0.75, 1, (count, _WILD_LIGHTS, 3))
         strengths = tints * rng.uniform([0, 0.3, 0], [0.4, 1.0, 0.6], (count, _WILD_LIGHTS))[..., None]
+        strengths *= rng.uniform(severity.weakest_lamps, 1, (count, 1, 1))
         for column in (layout.DIFFUSE, layout.HIGHLIGHT):
             lights[:, :_WILD_LIGHTS, column : column + 3] = strengths
-        lights[:, 0, layout.AMBIENT : layout.AMBIENT + 3] = tints[:, 0] * rng.uniform(0.15, 0.6, (count, 1))
+        lights[:, 0, layout.AMBIENT : layout.AMBIENT + 3] = tints[:, 0] * rng.uniform(severity.least_ambient, 0.6, (count, 1))
         return lights

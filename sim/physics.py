@@ -4,17 +4,19 @@ import mujoco
 import numpy as np
 from mujoco import rollout
 
+from real2sim.sim.threads import THREADS
+
 _STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
 
 
 class BatchedPhysics:
     """Each copy is a row of `state`: time, positions, velocities."""
 
-    def __init__(self, model: mujoco.MjModel, count: int, control_hz: float, threads: int) -> None:
+    def __init__(self, model: mujoco.MjModel, count: int, control_hz: float) -> None:
         self.model = model
         self.substeps = max(1, round(1 / (control_hz * model.opt.timestep)))
         self.state = np.zeros((count, mujoco.mj_stateSize(model, _STATE)))
-        threads = min(threads, count)
+        threads = min(THREADS, count)
         self._workspaces = [mujoco.MjData(model) for _ in range(threads)]
         self._pool = rollout.Rollout(nthread=threads if threads > 1 else 0)
 

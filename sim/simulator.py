@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from real2sim.core.camera import random_mount_errors
@@ -47,7 +46,7 @@ class Simulator:
         count = len(tasks)
         self.scene = scene
         self.rng = np.random.default_rng(seed)
-        self.world = InsertionWorld(scene, count, numba.get_num_threads())
+        self.world = InsertionWorld(scene, count)
         self.look_sampler = LookSampler(scene, self.world.model)
         self._camera_body = find_id(self.world.model, "body", scene.camera.body)
         self._nominal_mount = scene.camera.camera_to_body()
@@ -86,6 +85,13 @@ class Simulator:
         self._camera_to_body[indices] = self._nominal_mount @ np.where(imperfect[..., None], mount_errors, np.eye(4))
         self._intrinsics_px[indices] = self._nominal_intrinsics_px
         self._intrinsics_px[indices, :2] *= 1 + imperfect * rng.uniform(-1, 1, (count, 1)) * spread.focal_error
+
+    def arrange(self, tip_m: np.ndarray, grip_error_m: np.ndarray, mount_errors: np.ndarray) -> slice:
+        """Pose the first episodes for a picture, with (N, 3), (N, 3) and (N, 4, 4). Returns their indices."""
+        first = slice(len(tip_m))
+        self.world.tip_m[first], self.world.grip_error_m[first] = tip_m, grip_error_m
+        self._camera_to_body[first] = self._nominal_mount @ mount_errors
+        return first
 
     def step(self, actions: np.ndarray) -> Outcome:
         """actions: (N, 2), clipped to [-1, 1]."""
@@ -140,18 +146,24 @@ class Simulator:
         return Views(body_to_world, camera_to_world, self._intrinsics_px[indices])
 
     def render(
-        self, indices: np.ndarray | slice = EVERY, *, looks: Looks | None = None, parts: np.ndarray | None = None
+        self,
+        indices: np.ndarray | slice = EVERY,
+        *,
+        looks: Looks | None = None,
+        parts: np.ndarray | None = None,
+        depth_m: np.ndarray | None = None,
     ) -> dict[str, np.ndarray]:
         """What the cameras see: "rgb", (N, H, W, 3) uint8, and in an RGB-D scene "depth_m", (N, H, W) float32.
 
         :param looks: draw with these in place of the episodes' own.
         :param parts: (N, H, W) int32 to fill with the `Part` at each pixel.
+        :param depth_m: (N, H, W) float32 to fill, in an RGB scene too.
         """
         views, image = self.views(indices), self.scene.image
         shape = len(views.camera_to_world), image.height, image.width
         frames = {"rgb": np.empty((*shape, 3), np.uint8)}
         if image.has_depth:
-            frames["depth_m"] = np.empty(shape, np.float32)
+            frames["depth_m"] = depth_m = np.empty(shape, np.float32) if depth_m is None else depth_m
         looks = looks or self.looks.take(indices)
-        self.look_sampler.renderer.render(views, looks, frames["rgb"], frames.get("depth_m"), parts)
+        self.look_sampler.renderer.render(views, looks, frames["rgb"], depth_m, parts)
         return frames

@@ -11,6 +11,7 @@ class Look(IntEnum):
     COVERED = 1
     RECOLOURED = 2
     WILD = 3
+    HOSTILE = 4  # Wild, and also dark or camouflaged. The translator trains on it; no task uses it.
 
 
 @dataclass(frozen=True)

@@ -32,10 +32,10 @@ def _pattern(rng: np.random.Generator) -> np.ndarray:
             return _clouds(rng)
 
 
-def _add_marks(image: np.ndarray, rng: np.random.Generator) -> None:
+def _add_marks(image: np.ndarray, rng: np.random.Generator, contrast: float) -> None:
     """Lines, patches and spots, so that no single dark shape is taken for the hole."""
     for _ in range(rng.integers(12)):
-        colour = (rng.random() * rng.uniform(0.6, 1, 3)).tolist()
+        colour = (1 - contrast * (1 - rng.random() * rng.uniform(0.6, 1, 3))).tolist()
         start = rng.integers(_SIZE, size=2)
         end = start + rng.integers(-30, 30, 2)
         match rng.integers(4):
@@ -49,13 +49,16 @@ def _add_marks(image: np.ndarray, rng: np.random.Generator) -> None:
 
 @functools.cache
 def texture_bank() -> tuple[np.ndarray, ...]:
-    """(128, 128, 3) uint8 textures, the same in every run. They are light, since a surface's colour tints them."""
+    """(128, 128, 3) uint8 textures, the same in every run.
+
+    They are light, since a surface's colour tints them, and their contrast rises from the first to the last.
+    """
     rng = np.random.default_rng(0)
     bank = []
-    for _ in range(_COUNT):
-        dark = 1 - rng.uniform(0.1, 0.9) * rng.uniform(0.7, 1, 3)
+    for contrast in np.linspace(0.1, 0.8, _COUNT):
+        dark = 1 - contrast * rng.uniform(0.7, 1, 3)
         image = dark + (1 - dark) * _pattern(rng)[..., None]
         if rng.random() < 0.5:
-            _add_marks(image, rng)
+            _add_marks(image, rng, min(1.0, 1.5 * contrast))
         bank.append(np.round(255 * image).astype(np.uint8))
     return tuple(bank)

@@ -75,13 +75,17 @@ def random_in_ball(rng: np.random.Generator, count: int, radius: float, dimensio
     return points * lengths / np.linalg.norm(points, axis=1, keepdims=True)
 
 
-def random_mount_errors(rng: np.random.Generator, count: int, shift_m: float, turn_deg: float) -> np.ndarray:
-    """(count, 4, 4) transforms that move a camera by up to `shift_m` and turn it by up to `turn_deg`."""
-    turn_rad = random_in_ball(rng, count, np.radians(turn_deg))
+def rigid_transforms(turn_rad: np.ndarray, shift_m: np.ndarray) -> np.ndarray:
+    """(N, 4, 4), from (N, 3) rotation vectors and (N, 3) translations."""
     angle_rad = np.linalg.norm(turn_rad, axis=1)[:, None, None]
     cross = np.cross(np.eye(3), turn_rad[:, None])
-    errors = np.tile(np.eye(4), (count, 1, 1))
+    poses = np.tile(np.eye(4), (len(shift_m), 1, 1))
     # Rodrigues' formula, written with sinc so that a zero angle needs no special case.
-    errors[:, :3, :3] += np.sinc(angle_rad / np.pi) * cross + np.sinc(angle_rad / (2 * np.pi)) ** 2 / 2 * cross @ cross
-    errors[:, :3, 3] = random_in_ball(rng, count, shift_m)
-    return errors
+    poses[:, :3, :3] += np.sinc(angle_rad / np.pi) * cross + np.sinc(angle_rad / (2 * np.pi)) ** 2 / 2 * cross @ cross
+    poses[:, :3, 3] = shift_m
+    return poses
+
+
+def random_mount_errors(rng: np.random.Generator, count: int, shift_m: float, turn_deg: float) -> np.ndarray:
+    """(count, 4, 4) transforms that move a camera by up to `shift_m` and turn it by up to `turn_deg`."""
+    return rigid_transforms(random_in_ball(rng, count, np.radians(turn_deg)), random_in_ball(rng, count, shift_m))

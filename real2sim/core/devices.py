@@ -5,6 +5,8 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from real2sim.core.errors import InputError
+
 # Where frames came from. It travels from recordings into checkpoints, so that a rig model is never taken for a real one.
 Origin = Literal["rig", "camera"]
 
@@ -57,3 +59,13 @@ class Robot(Protocol):
 
     def stop(self) -> None:
         """Hold still where the tool is."""
+
+
+def rig_seed(name: str) -> int | None:
+    """The seed in "rig" or "rig:SEED", and None for any other name."""
+    kind, colon, seed = name.partition(":")
+    if kind != "rig":
+        return None
+    if colon and not seed.isdecimal():
+        raise InputError(f"'{name}' is no rig. Write rig, or rig:SEED with a whole number, such as rig:3.")
+    return int(seed or 0)

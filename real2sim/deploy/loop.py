@@ -11,8 +11,6 @@ from real2sim.core.scene import Scene
 from real2sim.deploy.guard import Guard, GuardStop
 
 Controller = Callable[[Frame, RobotState | None], Decision]
-# Any other way to stop is a safety stop.
-ORDINARY_ENDS = ("done", "steps", "end_of_input")
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,12 @@ Sink = Callable[[Step], None]
 @dataclass
 class Episode:
     stop_reason: str = "steps"
-    detail: str = ""
+    safety_stop: str | None = None  # Its cause in words, if that is how the episode ended.
     displacements_m: list[list[float]] = field(default_factory=list)
     latencies_s: list[float] = field(default_factory=list)  # From frame in hand to command ready.
+
+    def ending(self) -> dict[str, str | None]:
+        return {"stop_reason": self.stop_reason, "safety_stop": self.safety_stop}
 
 
 def run_episode(
@@ -77,11 +78,11 @@ def run_episode(
             for sink in sinks:
                 sink(Step(index, frame, state, decision, displacement_m))
     except GuardStop as stop:
-        episode.stop_reason, episode.detail = stop.reason, str(stop)
+        episode.stop_reason, episode.safety_stop = stop.reason, str(stop)
     except CameraLost as lost:
-        episode.stop_reason, episode.detail = "camera_lost", str(lost)
+        episode.stop_reason, episode.safety_stop = "camera_lost", str(lost)
     except KeyboardInterrupt:
-        episode.stop_reason, episode.detail = "interrupted", "Ctrl-C was pressed"
+        episode.stop_reason, episode.safety_stop = "interrupted", "Ctrl-C was pressed"
     finally:
         if robot:
             robot.stop()

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from real2sim.core.progress import say
 from real2sim.core.scene import Scene
 from real2sim.deploy.loop import Step
 from real2sim.frames.recording import RecordingWriter
@@ -13,10 +14,16 @@ _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
 
 def record_step(recording: RecordingWriter, step: Step) -> None:
-    facts = {"step": step.index, "displacement_m": step.displacement_m.tolist()}
-    if step.state:
-        facts |= {"tip_m": step.state.tip_m.tolist(), "force_n": step.state.force_n.tolist()}
-    recording.add(step.frame, facts)
+    motion = vars(step.state) | {"displacement_m": step.displacement_m} if step.state else {}
+    recording.add(step.frame, {"step": step.index} | {key: value.tolist() for key, value in motion.items()})
+
+
+def _caption(step: Step) -> str:
+    return "step {}   dx {:+.2f}   dy {:+.2f}   dz {:+.2f} mm".format(step.index, *1000 * step.displacement_m)
+
+
+def say_step(step: Step) -> None:
+    say(_caption(step))
 
 
 def draw_step(scene: Scene, step: Step) -> np.ndarray:
@@ -30,6 +37,5 @@ def draw_step(scene: Scene, step: Step) -> np.ndarray:
     end_px = start_px + np.round(_ARROW_PX * sideways @ scene.camera.camera_to_body()[:3, :2]).astype(int)
     for colour, thickness in ((_BLACK, 6), (_WHITE, 2)):
         cv2.arrowedLine(picture, start_px.tolist(), end_px.tolist(), colour, thickness, cv2.LINE_AA, tipLength=0.25)
-    caption = "step {}   dx {:+.2f}   dy {:+.2f}   dz {:+.2f} mm".format(step.index, *1000 * step.displacement_m)
-    cv2.putText(picture, caption, (8, _PANEL_PX + 22), cv2.FONT_HERSHEY_SIMPLEX, 0.6, _WHITE, 1, cv2.LINE_AA)
+    cv2.putText(picture, _caption(step), (8, _PANEL_PX + 22), cv2.FONT_HERSHEY_SIMPLEX, 0.6, _WHITE, 1, cv2.LINE_AA)
     return picture

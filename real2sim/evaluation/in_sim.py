@@ -1,31 +1,27 @@
 """Scoring in the simulator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from real2sim.core.progress import progress
-from real2sim.core.scene import Scene
 from real2sim.evaluation.score import score
-from real2sim.models.translator import Translator
+from real2sim.models.pipeline import Pipeline
 from real2sim.rl.vec_env import TaskMixEnv
 
 _MOST_ENVIRONMENTS = 128
 
-# From a batch of stored images, and the step within the episode, to actions.
-BatchPolicy = Callable[[dict[str, np.ndarray], int], np.ndarray]
 
-
-def _run_task(env: TaskMixEnv, policy: BatchPolicy, episodes: int) -> list[dict[str, Any]]:
+def _run_task(env: TaskMixEnv, pipeline: Pipeline, episodes: int) -> list[dict[str, Any]]:
     """Only the first episode of each environment counts. Taking the first to finish would favour successes."""
     infos: list[dict[str, Any]] = []
     while len(infos) < episodes:
-        images, step = env.reset(), 0
+        images = env.reset()
         first: list[dict[str, Any]] = [{} for _ in range(env.num_envs)]
         while not all(first):
-            observation, _, _, latest = env.step(policy(images, step))
-            images, step = dict(observation), step + 1
+            env.step_async(pipeline.actions(images))
+            images, _, _, latest = env.step_wait()
             first = [kept or new for kept, new in zip(first, latest, strict=True)]
         infos += first
     return infos[:episodes]
@@ -36,17 +32,15 @@ def _score(infos: list[dict[str, Any]]) -> dict[str, Any]:
     return rates | {"robustness_sigma": float(np.mean([info["episode"]["r"] for info in infos]))}
 
 
-def evaluate_in_sim(
-    scene: Scene, policy: BatchPolicy, tasks: Sequence[int], translator: Translator | None, episodes: int, seed: int
-) -> dict[str, Any]:
+def evaluate_in_sim(pipeline: Pipeline, tasks: Sequence[int], episodes: int, seed: int) -> dict[str, Any]:
     """`episodes` of each task: the pooled score, and under "tasks" that of each."""
     by_task = {}
     with progress("sim tasks", len(tasks)) as report:
         for task in tasks:
-            env = TaskMixEnv(scene, {task: 1}, min(episodes, _MOST_ENVIRONMENTS), translator)
+            env = TaskMixEnv(pipeline.scene, {task: 1}, min(episodes, _MOST_ENVIRONMENTS), pipeline.translator)
             # Training seeds its episodes with a single number, so no evaluation repeats them.
             env.simulator.rng = np.random.default_rng([seed, task, 1])
-            by_task[task] = _run_task(env, policy, episodes)
+            by_task[task] = _run_task(env, pipeline, episodes)
             report(len(by_task))
     pooled = _score([info for infos in by_task.values() for info in infos])
     return pooled | {"tasks": {task: _score(infos) for task, infos in by_task.items()}}

@@ -31,18 +31,17 @@ class FrameFiles:
         return "rig" if any(header.origin == "rig" for header in self.headers.values()) else "camera"
 
     @functools.cached_property
-    def _counts(self) -> list[int]:
+    def counts(self) -> list[int]:
+        """The number of frames in each file."""
         return [count_video_frames(path) if is_video(path) else 1 for path in self.files]
 
     def __len__(self) -> int:
-        return sum(self._counts)
+        return sum(self.counts)
 
     def __iter__(self) -> Iterator[Frame]:
-        for path in self.files:
-            yield from self.read(path)
+        return self.spread(len(self))
 
-    def read(self, path: Path, first: int = 0, stride: int = 1) -> Iterator[Frame]:
-        """The frames of one of the files."""
+    def _read(self, path: Path, first: int, stride: int) -> Iterator[Frame]:
         if is_video(path):
             yield from read_video(path, first, stride)
         else:
@@ -51,10 +50,10 @@ class FrameFiles:
     def spread(self, most: int) -> Iterator[Frame]:
         """At most `most` frames, evenly spaced over all the files."""
         stride, first = -(-len(self) // most), 0
-        for path, count in zip(self.files, self._counts, strict=True):
+        for path, count in zip(self.files, self.counts, strict=True):
             if first < count:
-                yield from self.read(path, first, stride)
-            first = (first - count) % stride if first < count else first - count
+                yield from self._read(path, first, stride)
+            first = (first - count) % stride
 
 
 def _natural_order(path: Path) -> list[str | int]:

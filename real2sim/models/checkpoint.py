@@ -38,7 +38,6 @@ class TranslatorSpec(Training):
     scene: Scene | None  # None: trained from two folders alone.
     preparation: Preparation
     origin: Origin
-    real_frames: int
     frames_sha256: str
 
     @property

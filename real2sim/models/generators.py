@@ -1,16 +1,22 @@
-"""The image-to-image networks. Each maps a network tensor to one of the same shape, and to mask logits."""
+"""The image-to-image networks. Each maps a network tensor to one of the same shape."""
 
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from real2sim.core.camera import ImageFormat
 from real2sim.core.scene import Part
+from real2sim.models.tensors import decode, encode
 
+Domain = Literal["sim", "real"]
 Preset = Literal["small", "reference"]
 MASKED_PARTS = (Part.TARGET, Part.HELD)
-_PATCH_PX = 4
+PATCH_PX = 4
 
 
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -19,41 +25,72 @@ def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(conv, nn.ReLU(inplace=True))
 
 
+def to_patches(pixels: Tensor) -> Tensor:
+    """(N, C, H, W) to (N, H / 4, W / 4, 16 C). Losses are several times cheaper there than on few channels."""
+    image = pad_to_multiple(pixels, PATCH_PX).permute(0, 2, 3, 1)
+    count, height, width, channels = image.shape
+    rows = image.reshape(count, height // PATCH_PX, PATCH_PX, width // PATCH_PX, PATCH_PX * channels)
+    return rows.transpose(2, 3).flatten(3)
+
+
+def from_patches(patches: Tensor, size_px: Sequence[int]) -> Tensor:
+    """The inverse of `to_patches`, cut to (height, width)."""
+    count, rows, columns, _ = patches.shape
+    image = patches.unflatten(3, (PATCH_PX, -1)).transpose(2, 3).reshape(count, rows * PATCH_PX, columns * PATCH_PX, -1)
+    return image[:, : size_px[0], : size_px[1]].permute(0, 3, 1, 2)
+
+
+def _head(outputs: int) -> nn.Linear:
+    head = nn.Linear(64, outputs * PATCH_PX**2)
+    nn.init.zeros_(head.weight)
+    nn.init.zeros_(head.bias)
+    return head
+
+
 class SmallGenerator(nn.Module):
     """A U-Net over 4x4 patches, so that no convolution runs at full resolution.
 
-    :param masks: how many mask logits to output beside the image.
-    :param residual: output a change to the input, so that an untrained network moves nothing.
+    :param anchored: paint the picture anew, with a mask head beside it. Otherwise output a change to the input,
+        so that an untrained network moves nothing.
     """
 
-    def __init__(self, channels: int, *, masks: int, residual: bool) -> None:
+    def __init__(self, channels: int, *, anchored: bool) -> None:
         super().__init__()
-        self.channels, self.residual = channels, residual
-        self.stem = nn.Conv2d(channels, 32, _PATCH_PX, _PATCH_PX)
-        self.down = nn.ModuleList(
-            [
-                nn.Sequential(nn.GroupNorm(1, 32), _conv(32, 32)),
-                nn.Sequential(_conv(32, 48, 2), _conv(48, 48)),
-                nn.Sequential(_conv(48, 64, 2), _conv(64, 64)),
-                nn.Sequential(_conv(64, 96, 2), _conv(96, 96)),
-            ]
-        )
-        self.narrow = nn.ModuleList([nn.Conv2d(96, 64, 1), nn.Conv2d(64, 48, 1), nn.Conv2d(48, 32, 1)])
-        self.up = nn.ModuleList([_conv(64, 64), _conv(48, 48), _conv(32, 32)])
-        self.head = nn.Conv2d(32, (channels + masks) * _PATCH_PX**2, 1)
-        nn.init.zeros_(self.head.weight)
-        nn.init.zeros_(self.head.bias)  # type: ignore[arg-type]
+        self.stem = nn.Conv2d(channels, 32, PATCH_PX, PATCH_PX)
+        self.down = nn.ModuleList([nn.Sequential(nn.GroupNorm(1, 32), _conv(32, 32))])
+        self.narrow, self.up = nn.ModuleList(), nn.ModuleList()
+        for fine, coarse in pairwise((32, 48, 64, 64)):
+            self.down.append(nn.Sequential(_conv(fine, coarse, 2), _conv(coarse, coarse)))
+            # Without the norm, what comes up from below outgrows the skip and all fine detail is lost.
+            self.narrow.insert(0, nn.Sequential(nn.Conv2d(coarse, fine, 1), nn.GroupNorm(1, fine)))
+            self.up.insert(0, _conv(fine, fine))
+        self.widen = nn.Sequential(nn.Conv2d(32, 64, 1), nn.ReLU(inplace=True))
+        self.head = _head(channels)
+        self.mask_head = _head(len(MASKED_PARTS)) if anchored else None
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        height, width = pixels.shape[2:]
-        features, skips = self.stem(pad_to_multiple(pixels, _PATCH_PX)), []
+    def features(self, pixels: Tensor) -> Tensor:
+        """(N, H / 4, W / 4, 64), for `image_patches` and `mask_logits`."""
+        features, skips = self.stem(pad_to_multiple(pixels, PATCH_PX)), []
         for block in self.down:
             skips.append(features := block(features))
         for narrow, block, skip in zip(self.narrow, self.up, skips[-2::-1], strict=True):
-            features = block(functional.interpolate(narrow(features), skip.shape[2:]) + skip)
-        output = functional.pixel_shuffle(self.head(features), _PATCH_PX)[:, :, :height, :width]
-        image, masks = output.tensor_split([self.channels], dim=1)
-        return pixels + image if self.residual else image, masks
+            features = functional.interpolate(narrow(features), skip.shape[2:]) + skip
+            features = features + block(features)
+        return self.widen(features).permute(0, 2, 3, 1)
+
+    # Colours need far smaller numbers than logits. The two factors let both heads learn at one rate.
+    def image_patches(self, features: Tensor) -> Tensor:
+        return self.head(features) * 0.25
+
+    def mask_logits(self, features: Tensor) -> Tensor:
+        """In patches, with a channel for each of MASKED_PARTS."""
+        if self.mask_head is None:
+            raise ValueError("Only a generator that was trained with a scene has a mask head.")
+        return self.mask_head(features) * 4
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        image = from_patches(self.image_patches(self.features(pixels)), pixels.shape[2:])
+        return image if self.mask_head else pixels + image
 
 
 def pad_to_multiple(pixels: Tensor, multiple: int) -> Tensor:
@@ -76,7 +113,7 @@ class _ResidualBlock(nn.Module):
 
 
 class ReferenceGenerator(nn.Module):
-    """The nine-block ResNet of Zhu et al. (2017), with its layers under their published names. It has no masks."""
+    """The nine-block ResNet of Zhu et al. (2017), with its layers under their published names."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -94,9 +131,8 @@ class ReferenceGenerator(nn.Module):
         )
         init_as_reference(self)
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        image = self.model(pad_to_multiple(pixels, 4))[:, :, : pixels.shape[2], : pixels.shape[3]]
-        return image, image[:, :0]
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.model(pad_to_multiple(pixels, 4))[:, :, : pixels.shape[2], : pixels.shape[3]]
 
 
 def init_as_reference(network: nn.Module) -> None:
@@ -107,13 +143,25 @@ def init_as_reference(network: nn.Module) -> None:
 class Generators(nn.Module):
     """Both directions. `anchored` means that the simulator's pairs teach real_to_sim, which then has a mask head."""
 
-    def __init__(self, preset: Preset, channels: int, *, anchored: bool) -> None:
+    def __init__(self, preset: Preset, image: ImageFormat, *, anchored: bool) -> None:
         super().__init__()
+        self.image, channels = image, image.channels
         self.real_to_sim: nn.Module
         self.sim_to_real: nn.Module
         if preset == "reference":
             self.real_to_sim, self.sim_to_real = ReferenceGenerator(channels), ReferenceGenerator(channels)
         else:
-            self.real_to_sim = SmallGenerator(channels, masks=len(MASKED_PARTS) * anchored, residual=not anchored)
-            self.sim_to_real = SmallGenerator(channels, masks=0, residual=True)
+            self.real_to_sim = SmallGenerator(channels, anchored=anchored)
+            self.sim_to_real = SmallGenerator(channels, anchored=False)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @torch.no_grad()
+    def translate(self, images: Mapping[str, np.ndarray], to: Domain) -> dict[str, np.ndarray]:
+        """Stored images in, stored images out."""
+        generator = self.real_to_sim if to == "sim" else self.sim_to_real
+        return decode(generator(encode(images, self.image)), self.image)
+
+    def there_and_back(self, images: Mapping[str, np.ndarray], there: Domain) -> list[np.ndarray]:
+        """Three (N, H, W, 3) batches to look at: the images, their translations, and those translated back."""
+        translated = self.translate(images, there)
+        return [images["rgb"], translated["rgb"], self.translate(translated, "real" if there == "sim" else "sim")["rgb"]]

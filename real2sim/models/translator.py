@@ -1,20 +1,19 @@
 """A trained translator."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import torch
 
+from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Scene
 from real2sim.models.checkpoint import TranslatorSpec, load_weights, read_spec
-from real2sim.models.generators import Generators
-from real2sim.models.tensors import decode, encode
-
-Domain = Literal["sim", "real"]
+from real2sim.models.generators import Domain, Generators
+from real2sim.models.preparation import Preparation
 
 
 @dataclass(frozen=True)
@@ -27,19 +26,22 @@ class Translator:
     @classmethod
     def load(cls, folder: Path) -> Self:
         spec, sha256 = read_spec(folder, TranslatorSpec)
-        generators = Generators(spec.preset, spec.preparation.image.channels, anchored=spec.anchored)
+        generators = Generators(spec.preset, spec.preparation.image, anchored=spec.anchored)
         load_weights(folder, sha256, generators)
         return cls(folder, spec, sha256, generators)
 
-    @torch.no_grad()
-    def translate(self, images: Mapping[str, np.ndarray], *path: Domain) -> dict[str, np.ndarray]:
-        """Stored images, taken into each domain of `path` in turn."""
-        image = self.spec.preparation.image
-        pixels = encode(images, image)
-        for domain in path:
-            generator = self.generators.real_to_sim if domain == "sim" else self.generators.sim_to_real
-            pixels = generator(pixels)[0].clamp_(-1, 1)
-        return decode(pixels, image)
+    def translate(self, images: Mapping[str, np.ndarray], to: Domain) -> dict[str, np.ndarray]:
+        return self.generators.translate(images, to)
+
+    def translate_frames(self, frames: Iterable[Frame], to: Domain) -> list[Frame]:
+        """Frames of any size. Real ones, going in or coming out, are the way up that the camera gives them."""
+        preparation = self.spec.preparation
+        if not (images := (preparation if to == "sim" else Preparation(image=preparation.image)).batch(frames)):
+            return []
+        images = self.translate(images, to)
+        if to == "real":
+            images = {key: preparation.flipped(torch.from_numpy(value)).numpy() for key, value in images.items()}
+        return [Frame(*channels) for channels in zip(*images.values(), strict=True)]
 
     def require_fit(self, scene: Scene) -> None:
         """Refuse a scene that this translator's pictures would misrepresent."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from real2sim.core.camera import random_in_ball, random_mount_errors
 from real2sim.core.devices import Frame, Origin, RobotState
-from real2sim.core.errors import InputError, require_seed
+from real2sim.core.errors import require_seed
 from real2sim.core.scene import Scene
 from real2sim.rig.sensor import Sensor
 from real2sim.rig.tracer import Tracer
@@ -15,16 +15,6 @@ _MOUNT_SHIFT_M, _MOUNT_TURN_DEG = 0.001, 1.0
 _TAUGHT_ERROR_M = 0.002  # The robot knows only roughly where the hole is.
 _MOTION_NOISE_M = 0.00003
 _FORCE_NOISE_N = 0.1
-
-
-def rig_seed(name: str) -> int | None:
-    """The seed in "rig" or "rig:SEED", and None for any other name."""
-    kind, colon, seed = name.partition(":")
-    if kind != "rig":
-        return None
-    if colon and not seed.isdecimal():
-        raise InputError(f"'{name}' is no rig. Write rig, or rig:SEED with a whole number, such as rig:3.")
-    return int(seed or 0)
 
 
 class Rig:

@@ -1,16 +1,15 @@
-"""The kernel that draws a batch: each thread takes whole images, and keeps its buffers in cache."""
+"""The kernel that one thread runs. It takes whole images, so that its buffers stay in cache."""
 
 import numpy as np
-from numba import njit, prange
 
 from real2sim.sim.render import layout
 from real2sim.sim.render.layout import Geometry, Textures
-from real2sim.sim.render.raster import kernel, rasterise, rotate, row3, transform
-from real2sim.sim.render.shade import PLANE_COLUMNS, find_runs, fit_planes, paint
+from real2sim.sim.render.raster import VECTOR_PX, kernel, rasterise, rotate, row3, transform
+from real2sim.sim.render.shade import PLANE_COLUMNS, find_runs, fit_planes, paint, tint
 
 
 @kernel
-def _draw_share(
+def draw_images(
     first: int,
     stride: int,
     geometry: Geometry,
@@ -26,15 +25,16 @@ def _draw_share(
     depth_m: np.ndarray,
     labels: np.ndarray,
 ) -> None:
+    """Draw every `stride`th image from `first` on. `depth_m` and `labels` are skipped if they are empty."""
     count, height, width = rgb.shape[:3]
     pixels = height * width
     projected = np.empty((len(geometry.vertices_m), 5))
     planes = np.empty((len(geometry.faces), PLANE_COLUMNS), np.float32)
     visible = np.zeros(len(geometry.faces) + 1, np.bool_)
-    nearness, seen = np.empty((height, width), np.float32), np.empty((height, width), np.int32)
-    runs, packed = np.empty(pixels + 1, np.uint32), np.empty(pixels, np.uint32)
+    size_px, padded = (height, width), pixels + VECTOR_PX
+    z_m, seen = np.empty(padded, np.float32), np.empty(padded, np.int32)
+    runs, packed, addresses = np.empty(padded, np.uint32), np.empty(padded, np.uint32), np.empty(padded, np.uint32)
     placed = np.empty(lights.shape[1:])
-    z_m, flat_seen = nearness.reshape(-1), seen.reshape(-1)
     for image in range(first, count, stride):
         poses = body_to_camera[image]
         for light in range(len(placed)):
@@ -48,12 +48,14 @@ def _draw_share(
                     placed[light, layout.POSITION + axis] = position[axis]
                     placed[light, layout.DIRECTION + axis] = direction[axis]
 
-        rasterise(geometry, surfaces[image], poses, intrinsics_px[image], clip_m, projected, nearness, seen)
+        rasterise(geometry, surfaces[image], poses, intrinsics_px[image], clip_m, size_px, projected, z_m, seen)
         for pixel in range(pixels):
-            z_m[pixel] = np.float32(1) / z_m[pixel] if flat_seen[pixel] >= 0 else np.float32(0)
-        used = runs[: find_runs(seen, runs, visible) + 1]
+            z_m[pixel] = np.float32(1) / z_m[pixel] if seen[pixel] >= 0 else np.float32(0)
+        used = runs[: find_runs(seen, size_px, runs, visible) + 1]
         fit_planes(geometry, textures.table, surfaces[image], placed, poses, projected, visible, planes)
-        paint(geometry, textures, surfaces[image], pixel_to_sky[image : image + 1], planes, used, seen, z_m, packed)
+        sky, columns = pixel_to_sky[image : image + 1], np.uint32(width)
+        if paint(geometry, textures, surfaces[image], sky, planes, used, seen, z_m, columns, packed, addresses):
+            tint(textures.texels, addresses[:pixels], packed)
 
         colours = rgb[image].reshape(-1)
         for pixel in range(pixels):
@@ -66,28 +68,4 @@ def _draw_share(
         if len(labels):
             marks = labels[image].reshape(-1)
             for pixel in range(pixels):
-                marks[pixel] = face_labels[flat_seen[pixel]]
-
-
-@njit(cache=True, parallel=True, nogil=True)
-def draw_batch(
-    threads: int,
-    geometry: Geometry,
-    textures: Textures,
-    surfaces: np.ndarray,
-    lights: np.ndarray,
-    body_to_camera: np.ndarray,
-    pixel_to_sky: np.ndarray,
-    intrinsics_px: np.ndarray,
-    clip_m: tuple[float, float],
-    face_labels: np.ndarray,
-    rgb: np.ndarray,
-    depth_m: np.ndarray,
-    labels: np.ndarray,
-) -> None:
-    """Images are dealt out in turn, so that a block of costly ones is shared. Empty outputs are skipped."""
-    for thread in prange(threads):
-        _draw_share(
-            thread, threads, geometry, textures, surfaces, lights, body_to_camera, pixel_to_sky, intrinsics_px,
-            clip_m, face_labels, rgb, depth_m, labels,
-        )  # fmt: skip
+                marks[pixel] = face_labels[seen[pixel]]

@@ -90,11 +90,11 @@ def read_textures(model: mujoco.MjModel, projected: Sequence[np.ndarray]) -> Tex
     images += projected
     kinds += [layout.PROJECTED] * len(projected)
     texels = [np.pad(image, ((0, 0), (0, 0), (0, 1))).ravel().view(np.uint32) for image in images]
-    starts = np.cumsum([0] + [len(block) for block in texels])
+    starts = np.cumsum([1] + [len(block) for block in texels])
     table = [(start, *image.shape[1::-1], kind) for start, image, kind in zip(starts, images, kinds, strict=False)]
     skies = np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX)
     return Textures(
-        texels=np.concatenate([np.empty(0, np.uint32), *texels]),
+        texels=np.concatenate([np.array([0xFFFFFF], np.uint32), *texels]),
         table=np.array(table, np.int32).reshape(-1, 4),
         sky=int(skies[0]) if len(skies) else layout.NO_TEXTURE,
     )

@@ -18,6 +18,7 @@ ON_CAMERA = -1  # The BODY of a headlight.
 # Kinds of texture.
 FLAT, CUBE, PROJECTED = 0, 1, 2
 NO_TEXTURE = -1
+WHITE_TEXEL = 0  # The first texel, before any texture.
 
 
 class Geometry(NamedTuple):

@@ -18,6 +18,13 @@ inlined = njit(cache=True, fastmath=True, error_model="numpy", inline="always")
 Triple = tuple[float, float, float]
 # Spans overlap by this much, so that rounding opens no crack along an edge that passes through pixel centres.
 _OVERLAP_PX = 1e-4
+VECTOR_PX = 16
+
+
+@inlined
+def whole_vectors(length: int) -> np.uint64:
+    """Spans are a few pixels long. Rounded up, they take one vector step, and no scalar tail to mispredict."""
+    return np.uint64((length + VECTOR_PX - 1) & -VECTOR_PX)
 
 
 @inlined
@@ -83,15 +90,16 @@ def rasterise(
     body_to_camera: np.ndarray,
     intrinsics_px: np.ndarray,
     clip_m: tuple[float, float],
+    size_px: tuple[int, int],
     projected: np.ndarray,
     inverse_depth: np.ndarray,
     seen: np.ndarray,
 ) -> None:
-    """Fill `projected` (V, 5: homogeneous vertex, then its pixel), `inverse_depth` (H, W) and `seen` (H, W).
+    """Fill `projected` (V, 5: homogeneous vertex, then its pixel), `inverse_depth` and `seen`.
 
-    `seen` holds a triangle's index, or -1.
+    The last two are flat images, with VECTOR_PX spare entries at the end. `seen` holds a triangle's index, or -1.
     """
-    height, width = seen.shape
+    height, width = size_px
     fx, fy, cx, cy = intrinsics_px[0], intrinsics_px[1], intrinsics_px[2], intrinsics_px[3]
     near_m, far_m = clip_m
     vertices_m, faces, bounds_m = geometry.vertices_m, geometry.faces, geometry.bounds_m
@@ -139,9 +147,10 @@ def rasterise(
                 start, end = np.ceil(start - _OVERLAP_PX), np.floor(end + _OVERLAP_PX)
                 if start > end:
                     continue
-                first, at_first = np.uint64(start), np.float32(w[0] * start + w[1] * y + w[2])
-                for offset in range(np.uint64(end - start + 1)):
+                first, length = np.uint64(y * width + start), np.int32(end - start + 1)
+                at_first = np.float32(w[0] * start + w[1] * y + w[2])
+                for offset in range(whole_vectors(length)):
                     nearness = at_first + slope * np.float32(np.int32(offset))
-                    if nearness > inverse_depth[row, first + offset]:
-                        inverse_depth[row, first + offset] = nearness
-                        seen[row, first + offset] = label
+                    if (np.int32(offset) < length) & (nearness > inverse_depth[first + offset]):
+                        inverse_depth[first + offset] = nearness
+                        seen[first + offset] = label

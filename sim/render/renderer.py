@@ -1,15 +1,16 @@
 """The renderer's public face: a MuJoCo model in, batches of RGB, depth and labels out."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import mujoco
-import numba
 import numpy as np
 
-from real2sim.sim.render.batch import draw_batch
+from real2sim.sim.render.batch import draw_images
 from real2sim.sim.render.extract import read_geometry, read_lights, read_surfaces, read_textures
 from real2sim.sim.render.layout import Looks, Views
 from real2sim.sim.shapes import drawn_geoms
+from real2sim.sim.threads import THREADS
 
 _WORLD_TO_SKY = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])  # A cube map has y up.
 
@@ -34,6 +35,8 @@ class Renderer:
         self._geometry = read_geometry(model, geoms, geom_surface)
         self._textures = read_textures(model, projected_textures)
         self._clip_m = float(model.vis.map.znear * model.stat.extent), float(model.vis.map.zfar * model.stat.extent)
+        # Plain threads sleep between batches. numba's OpenMP threads would spin, and slow torch's down.
+        self._pool = ThreadPoolExecutor(THREADS)
         if geom_labels is None:
             geom_labels = np.append(np.arange(model.ngeom), -1)
         self._face_labels = geom_labels[np.append(geoms[self._geometry.face_geom], -1)].astype(np.int32)
@@ -69,8 +72,7 @@ class Renderer:
         pixel_to_ray = np.zeros((count, 3, 3))
         pixel_to_ray[:, 0, 0], pixel_to_ray[:, 1, 1], pixel_to_ray[:, 2, 2] = 1 / fx, 1 / fy, 1
         pixel_to_ray[:, 0, 2], pixel_to_ray[:, 1, 2] = -cx / fx, -cy / fy
-        draw_batch(
-            min(count, numba.get_num_threads()),
+        arguments = (
             self._geometry,
             self._textures,
             looks.surfaces,
@@ -84,3 +86,9 @@ class Renderer:
             np.empty((0, 0, 0), np.float32) if depth_m is None else depth_m,
             np.empty((0, 0, 0), np.int32) if labels is None else labels,
         )
+        # Images are dealt out in turn, so that a block of costly ones is shared.
+        threads = max(1, min(count, THREADS))
+        others = [self._pool.submit(draw_images, first, threads, *arguments) for first in range(1, threads)]
+        draw_images(0, threads, *arguments)
+        for share in others:
+            share.result()

@@ -6,7 +6,7 @@ import numpy as np
 
 from real2sim.sim.render import layout
 from real2sim.sim.render.layout import Geometry, Textures
-from real2sim.sim.render.raster import Triple, barycentric_planes, dot, inlined, kernel, rotate, row3, transform
+from real2sim.sim.render.raster import Triple, barycentric_planes, dot, inlined, kernel, rotate, row3, transform, whole_vectors
 
 f32 = np.float32
 PLANE_COLUMNS = 18  # Red, green, blue and three texture coordinates, each over depth, as coefficients of (x, y, 1).
@@ -59,16 +59,6 @@ def _byte(value: np.float32) -> np.int32:
 @inlined
 def _pack(red: np.float32, green: np.float32, blue: np.float32) -> np.uint32:
     return np.uint32(_byte(red) | _byte(green) << 8 | _byte(blue) << 16)
-
-
-@inlined
-def _tinted(texel: np.uint32, red: np.float32, green: np.float32, blue: np.float32) -> np.uint32:
-    k = f32(1 / 255)
-    return _pack(
-        red * k * f32(np.int32(texel & 255)),
-        green * k * f32(np.int32(texel >> 8 & 255)),
-        blue * k * f32(np.int32(texel >> 16 & 255)),
-    )
 
 
 @inlined
@@ -133,23 +123,23 @@ def fit_planes(
 
 
 @kernel
-def find_runs(seen: np.ndarray, runs: np.ndarray, visible: np.ndarray) -> int:
+def find_runs(seen: np.ndarray, size_px: tuple[int, int], runs: np.ndarray, visible: np.ndarray) -> int:
     """List the flat index at which each run of one triangle starts, and flag the triangles as `visible`.
 
     Returns the number of runs. No run crosses the end of a row, and one more entry closes the last.
     """
-    height, width = seen.shape
-    count, flat = np.uint64(0), seen.reshape(-1)
+    height, width = size_px
+    count = np.uint64(0)
     for row in range(height):
         previous = np.int32(-2)
         for pixel in range(np.uint64(row * width), np.uint64((row + 1) * width)):
             # Always written, seldom kept: a branch here would be mispredicted at every edge.
             runs[count] = pixel
-            count += np.uint64(flat[pixel] != previous)
-            previous = flat[pixel]
+            count += np.uint64(seen[pixel] != previous)
+            previous = seen[pixel]
     runs[count] = height * width
     for run in range(count):
-        visible[flat[runs[run]]] = True  # Index -1, the background, is a spare flag at the end.
+        visible[seen[runs[run]]] = True  # Index -1, the background, is a spare flag at the end.
     return np.int64(count)  # type: ignore[return-value]
 
 
@@ -170,45 +160,62 @@ def paint(
     runs: np.ndarray,
     seen: np.ndarray,
     depth_m: np.ndarray,
+    width: np.uint32,
     packed: np.ndarray,
-) -> None:
-    """Fill `packed` (H * W, uint32) run by run. `seen` is (H, W) and `depth_m` is flat."""
-    texels, table, width, flat = textures.texels, textures.table, np.uint32(seen.shape[1]), seen.reshape(-1)
+    addresses: np.ndarray,
+) -> bool:
+    """Fill two flat images: `packed` with the lit colours, and `addresses` with the texels that are to tint them.
+
+    Each run spills over into the next, which then paints over it. Returns whether any pixel has a texture.
+    """
+    table, textured = textures.table, False
     for run in range(len(runs) - 1):
-        first, length = np.uint64(runs[run]), np.uint64(runs[run + 1] - runs[run])
-        face, x, y = flat[first], f32(runs[run] % width), f32(runs[run] // width)
+        first, length = np.uint64(runs[run]), whole_vectors(runs[run + 1] - runs[run])
+        face, x, y = seen[first], f32(runs[run] % width), f32(runs[run] // width)
         if face < 0:
+            textured |= textures.sky != layout.NO_TEXTURE
             for offset in range(length):
-                packed[first + offset] = 0
-                if textures.sky != layout.NO_TEXTURE:
-                    a, b, c = rotate(pixel_to_sky, 0, (float(x + offset), float(y), 1.0))
-                    packed[first + offset] = texels[table[textures.sky, 0] + _cube_offset(a, b, c, table[textures.sky, 1])]
+                packed[first + offset], addresses[first + offset] = 0, layout.WHITE_TEXEL
+            if textures.sky != layout.NO_TEXTURE:
+                start, size = table[textures.sky, 0], table[textures.sky, 1]
+                for offset in range(length):
+                    ray = rotate(pixel_to_sky, 0, (float(x + offset), float(y), 1.0))
+                    packed[first + offset] = 0xFFFFFF
+                    addresses[first + offset] = start + _cube_offset(ray[0], ray[1], ray[2], size)
             continue
         r, dr = _on_row(planes, face, 0, x, y)
         g, dg = _on_row(planes, face, 1, x, y)
         b, db = _on_row(planes, face, 2, x, y)
+        for offset in range(length):
+            k, z = f32(np.int32(offset)), depth_m[first + offset]
+            packed[first + offset] = _pack((r + dr * k) * z, (g + dg * k) * z, (b + db * k) * z)
+            addresses[first + offset] = layout.WHITE_TEXEL
         texture = int(surfaces[geometry.surface[geometry.face_geom[face]], layout.TEXTURE])
         if texture == layout.NO_TEXTURE:
-            for offset in range(length):
-                k, z = f32(np.int32(offset)), depth_m[first + offset]
-                packed[first + offset] = _pack((r + dr * k) * z, (g + dg * k) * z, (b + db * k) * z)
             continue
+        textured = True
         u, du = _on_row(planes, face, 3, x, y)
         v, dv = _on_row(planes, face, 4, x, y)
         start, columns, rows = row3(table, texture, 0)
-        # Addresses, texels and tints get a loop each, since a gather in the middle would keep all of it scalar.
         if table[texture, 3] == layout.CUBE:
             w, dw = _on_row(planes, face, 5, x, y)
-            for offset in range(length):
+            for offset in range(np.uint64(runs[run + 1] - runs[run])):
                 k = f32(np.int32(offset))
-                packed[first + offset] = start + _cube_offset(u + du * k, v + dv * k, w + dw * k, columns)
+                addresses[first + offset] = start + _cube_offset(u + du * k, v + dv * k, w + dw * k, columns)
         else:
             for offset in range(length):
                 k, z = f32(np.int32(offset)), depth_m[first + offset]
                 texel = _wrapped((v + dv * k) * z, rows) * columns + _wrapped((u + du * k) * z, columns)
-                packed[first + offset] = start + texel
-        for offset in range(length):
-            packed[first + offset] = texels[packed[first + offset]]
-        for offset in range(length):
-            k, z = f32(np.int32(offset)), depth_m[first + offset]
-            packed[first + offset] = _tinted(packed[first + offset], (r + dr * k) * z, (g + dg * k) * z, (b + db * k) * z)
+                addresses[first + offset] = start + texel
+    return textured
+
+
+@kernel
+def tint(texels: np.ndarray, addresses: np.ndarray, packed: np.ndarray) -> None:
+    """Multiply each colour by its texel. `addresses` is used up."""
+    last = np.uint32(len(texels) - 1)
+    for pixel in range(len(addresses)):
+        addresses[pixel] = texels[min(addresses[pixel], last)]  # A NaN pose must not read outside the array.
+    lit, shades = packed.view(np.uint8), addresses.view(np.uint8)
+    for channel in range(len(shades)):
+        lit[channel] = (np.uint16(lit[channel]) * np.uint16(shades[channel]) + 255) >> 8

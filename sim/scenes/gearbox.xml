@@ -63,10 +63,10 @@
       <geom name="right_wall" type="box" size="0.004 0.031 0.014" pos="0.056 0.039 -0.016" material="case"/>
       <geom name="back_wall" type="box" size="0.06 0.005 0.014" pos="0 0.075 -0.016" material="case"/>
       <geom name="pan" type="box" size="0.052 0.035 0.008" pos="0 0.035 -0.022" material="pan"/>
-      <geom name="shell" type="box" size="0.06 0.001 0.022" pos="0 -0.022 -0.008" material="shell"/>
+      <geom name="shell" type="box" size="0.06 0.001 0.02" pos="0 -0.019 -0.01" material="shell"/>
 
-      <geom name="left_screw" type="mesh" mesh="hex" pos="-0.022 0 0" euler="0 0 10" material="screw"/>
-      <geom name="right_screw" type="mesh" mesh="hex" pos="0.022 0 0" euler="0 0 35" material="screw"/>
+      <geom name="left_screw" type="mesh" mesh="hex" pos="-0.02 0 0" euler="0 0 10" material="screw"/>
+      <geom name="right_screw" type="mesh" mesh="hex" pos="0.02 0 0" euler="0 0 35" material="screw"/>
 
       <frame pos="-0.021 0.035 -0.004">
         <geom name="large_gear" type="cylinder" size="0.019 0.004" pos="0 0 -0.004" material="gear"/>
@@ -90,14 +90,14 @@
       <joint name="x" type="slide" axis="1 0 0"/>
       <joint name="y" type="slide" axis="0 1 0"/>
       <joint name="z" type="slide" axis="0 0 1"/>
-      <geom class="drawn" type="box" size="0.003 0.005 0.006" pos="-0.008 0 0.027" material="finger"/>
-      <geom class="drawn" type="box" size="0.003 0.005 0.006" pos="0.008 0 0.027" material="finger"/>
-      <geom class="drawn" type="box" size="0.003 0.005 0.024" pos="-0.014 0 0.051" material="finger"/>
-      <geom class="drawn" type="box" size="0.003 0.005 0.024" pos="0.014 0 0.051" material="finger"/>
-      <geom class="drawn" type="box" size="0.025 0.015 0.012" pos="0 0 0.087" material="finger"/>
+      <geom class="drawn" type="box" size="0.003 0.004 0.007" pos="-0.008 0 0.04" material="finger"/>
+      <geom class="drawn" type="box" size="0.003 0.004 0.007" pos="0.008 0 0.04" material="finger"/>
+      <geom class="drawn" type="box" size="0.003 0.004 0.02" pos="-0.014 0 0.06" material="finger"/>
+      <geom class="drawn" type="box" size="0.003 0.004 0.02" pos="0.014 0 0.06" material="finger"/>
+      <geom class="drawn" type="box" size="0.025 0.012 0.012" pos="0 0 0.092" material="finger"/>
       <body name="peg">
-        <geom name="bolt" type="cylinder" size="0.005 0.018" pos="0 0 0.018" mass="0.02" material="bolt"/>
-        <geom class="drawn" type="mesh" mesh="bolt_head" pos="0 0 0.039" material="bolt"/>
+        <geom name="bolt" type="cylinder" size="0.005 0.0275" pos="0 0 0.0275" mass="0.02" material="bolt"/>
+        <geom class="drawn" type="mesh" mesh="bolt_head" pos="0 0 0.058" material="bolt"/>
       </body>
     </body>
   </worldbody>

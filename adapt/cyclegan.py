@@ -1,0 +1,116 @@
+"""The CycleGAN as a Lightning module, for two sets of unpaired frames."""
+
+from dataclasses import dataclass
+
+import lightning
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import Adam, Optimizer
+
+from real2sim.adapt import augment, losses
+from real2sim.adapt.critics import ImagePool, make_critic
+from real2sim.core.sim_batch import SimSource
+from real2sim.models.checkpoint import TranslatorSpec
+from real2sim.models.generators import Generators
+from real2sim.models.optimizers import descend, muon_and_adam, warm_then_decay
+from real2sim.models.tensors import encode, fast_math
+from real2sim.models.training import reseed
+
+_DOMAINS = ("real", "sim")
+# For each domain: true images, and generated ones.
+Judged = dict[str, tuple[Tensor, Tensor]]
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    batch: int
+    adversarial: float
+    cycle: float
+    identity: float
+    structure: float
+    critic_rate: float  # As a share of the generators' learning rate.
+
+
+_RECIPES = {
+    "small": _Recipe(batch=4, adversarial=1, cycle=5, identity=1, structure=2, critic_rate=1),
+    "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0, critic_rate=1),
+}
+
+
+def take(images: dict[str, np.ndarray], indices: np.ndarray | slice) -> dict[str, np.ndarray]:
+    return {key: value[indices] for key, value in images.items()}
+
+
+class CycleGan(lightning.LightningModule):
+    """A batch is a step's number, and all that is random in the step follows from it and the seed.
+
+    :param real: the prepared real frames, as stored images.
+    """
+
+    def __init__(self, spec: TranslatorSpec, real: dict[str, np.ndarray], sim: SimSource) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.spec, self.real, self.sim = spec, real, sim
+        self.image = image = spec.preparation.image
+        self._recipe = _RECIPES[spec.preset]
+        self.generators = Generators(spec.preset, image, anchored=spec.anchored)
+        self.critics = nn.ModuleDict({domain: make_critic(spec.preset, image.channels) for domain in _DOMAINS})
+        self.critics.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.pools = nn.ModuleDict({domain: ImagePool(image.channels, image.height, image.width) for domain in _DOMAINS})
+        self._critic_optimizer = Adam(self.critics.parameters(), betas=(0.5, 0.999), fused=True)
+        self._generator_optimizers: list[Optimizer] = (
+            muon_and_adam(self.generators)
+            if spec.anchored
+            else [Adam(self.generators.parameters(), betas=(0.5, 0.999), fused=True)]
+        )
+
+    def configure_optimizers(self) -> list[Optimizer]:
+        return [*self._generator_optimizers, self._critic_optimizer]
+
+    def training_step(self, step: int) -> dict[str, Tensor]:
+        rng, fraction_done = reseed(self.spec.seed, step), step / self.spec.steps
+        terms, judged = self._generator_losses(step, rng)
+        with fast_math():
+            for domain, (_, fakes) in judged.items():
+                fooling = losses.least_squares(self.critics[domain](fakes), 1)
+                terms[f"adversarial_{domain}"] = self._adversarial_weight(domain) * fooling
+        share = warm_then_decay(fraction_done) if self.spec.anchored else min(1, 2 * (1 - fraction_done))
+        descend(self._generator_optimizers, torch.stack(list(terms.values())).sum(), self.spec.learning_rate * share, step)
+        if judged:
+            terms["critics"] = self._critic_loss(judged)
+            descend([self._critic_optimizer], terms["critics"], self._critic_learning_rate() * share, step)
+        return {name: term.detach() for name, term in terms.items()}
+
+    def _adversarial_weight(self, domain: str) -> float:
+        return self._recipe.adversarial
+
+    def _critic_learning_rate(self) -> float:
+        return self.spec.learning_rate * self._recipe.critic_rate
+
+    def _critic_loss(self, judged: Judged) -> Tensor:
+        terms = []
+        for domain, (true, fakes) in judged.items():
+            with fast_math():
+                scores = self.critics[domain](torch.cat([true, self.pools[domain](fakes)]))
+            terms += [losses.least_squares(scores[: len(true)], 1), losses.least_squares(scores[len(true) :], 0)]
+        return torch.stack(terms).sum() / 2
+
+    def _generator_losses(self, step: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Judged]:
+        """The weighted losses, but for the adversarial ones, and what the critics are to judge."""
+        recipe, to_sim, to_real = self._recipe, self.generators.real_to_sim, self.generators.sim_to_real
+        vary = augment.enlarge_crop_and_mirror if self.spec.preset == "reference" else augment.jiggle
+        real = vary(encode(take(self.real, rng.integers(len(self.real["rgb"]), size=recipe.batch)), self.image))
+        sim = vary(encode(self.sim(recipe.batch, rng).plain, self.image))
+        with fast_math():
+            # The identity loss needs no more than one image.
+            fake_sim, same_sim = to_sim(torch.cat([real, sim[:1]])).split(recipe.batch)
+            fake_real, same_real = to_real(torch.cat([sim, real[:1]])).split(recipe.batch)
+            back_real, back_sim = to_real(fake_sim), to_sim(fake_real)
+        terms = {
+            "cycle": recipe.cycle * (losses.absolute(back_real, real) + losses.absolute(back_sim, sim)),
+            "identity": recipe.identity * (losses.absolute(same_real, real[:1]) + losses.absolute(same_sim, sim[:1])),
+        }
+        if recipe.structure:
+            terms["structure"] = recipe.structure * (losses.structure(fake_sim, real) + losses.structure(fake_real, sim))
+        return terms, {"real": (real, fake_real), "sim": (sim, fake_sim)}

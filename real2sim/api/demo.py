@@ -1,0 +1,86 @@
+"""`real2sim demo`."""
+
+import time
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from real2sim.api.record import record
+from real2sim.api.train_cyclegan import TRANSLATOR_STEPS, train_cyclegan
+from real2sim.api.train_policy import POLICY_STEPS, train_policy
+from real2sim.api.wiring import DEFAULT_SCENE
+from real2sim.core.errors import require_positive, require_seed
+from real2sim.core.progress import say
+from real2sim.core.runs import make_empty_folder
+
+# Name, folder and tasks of the policies that run with no translator.
+_BASELINES = (
+    ("Plain-look policy (task 2), no translator", "plain-policy", ("2",)),
+    ("Randomized policy (tasks 2-4), no translator", "randomized-policy", ("2", "3", "4:6")),
+)
+
+
+def demo(
+    *,
+    scene: str = DEFAULT_SCENE,
+    rig: int = 0,
+    baselines: bool = False,
+    out: Path | None = None,
+    seed: int = 0,
+    frames: int = 200,
+    episodes: int = 50,
+    effort: float = 1.0,
+) -> dict[str, Any]:
+    """Record frames on the rig, train a translator and a policy, score them on the rig, and write a page.
+
+    :param scene: a built-in scene or a scene file.
+    :param rig: the seed that picks the rig's materials, room, light and camera.
+    :param baselines: also train and score two policies with no translator, and a blind spiral. Not in `seconds`.
+    :param out: a new or empty folder. By default the next free checkpoints/demo-N.
+    :param seed: for both trainings and the episodes.
+    :param frames: how many to record.
+    :param episodes: how many to score.
+    :param effort: scales the steps of both trainings.
+    """
+    marks_s = {"start": time.monotonic()}
+    require_positive(frames=frames, episodes=episodes, effort=effort)
+    require_seed(seed)
+    require_seed(rig)
+
+    from real2sim.evaluation.demo_page import FirstEpisode, write_demo_page
+    from real2sim.evaluation.on_rig import evaluate_on_rig
+    from real2sim.models.pipeline import Pipeline
+    from real2sim.sim.scenes import load_scene
+
+    cell = load_scene(scene)
+    out = Path(out or next(path for index in count(1) if not (path := Path(f"checkpoints/demo-{index}")).exists()))
+    make_empty_folder(out)
+    real, translator, policy = out / "real", out / "translator", out / "policy"
+    translator_steps = max(1, round(effort * TRANSLATOR_STEPS["small"]))
+    policy_steps = max(1, round(effort * POLICY_STEPS))
+
+    say(f"Running on rig {rig}, a path-traced stand-in for a real cell. Results go to {out}.")
+    if record(camera=f"rig:{rig}", frames=frames, out=real, scene=scene)["stop_reason"] == "interrupted":
+        raise KeyboardInterrupt
+    marks_s["Recording"] = time.monotonic()
+    train_cyclegan(domains=(str(real.absolute()), "sim"), scene=scene, steps=translator_steps, out=translator, seed=seed)
+    marks_s["Training the translator"] = time.monotonic()
+    train_policy(scene=scene, translator=translator, steps=policy_steps, out=policy, seed=seed)
+    marks_s["Training the policy"] = time.monotonic()
+    pipeline, first_episode = Pipeline(policy, translator), FirstEpisode()
+    result = evaluate_on_rig(cell, pipeline, rig, episodes, seed, [first_episode])
+    marks_s["Rig episodes"] = time.monotonic()
+
+    others = {}
+    if baselines:
+        for name, folder, tasks in _BASELINES:
+            train_policy(tasks=tasks, scene=scene, steps=policy_steps, out=out / folder, seed=seed)
+            others[name] = evaluate_on_rig(cell, Pipeline(out / folder, None), rig, episodes, seed)
+        others["Blind spiral"] = evaluate_on_rig(cell, None, rig, episodes, seed)
+
+    times_s = list(marks_s.values())
+    stages_s = {stage: end - start for stage, start, end in zip(list(marks_s)[1:], times_s, times_s[1:], strict=False)}
+    page = out / "report.html"
+    write_demo_page(page, rig, pipeline, real, first_episode, {"Mixed policy with translator": result} | others, stages_s)
+    extras = {"stages_s": stages_s, "out": str(out), "report": str(page)} | ({"baselines": others} if others else {})
+    return {"on": f"rig:{rig}"} | result | {"seconds": times_s[-1] - times_s[0]} | extras

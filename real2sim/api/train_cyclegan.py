@@ -1,0 +1,133 @@
+"""`real2sim train-cyclegan`."""
+
+import hashlib
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from real2sim.api.record import record
+from real2sim.api.wiring import DEFAULT_SCENE, model_folder
+from real2sim.core.errors import InputError, require_positive, require_seed
+from real2sim.core.progress import say
+from real2sim.core.runs import check_training_folder
+
+if TYPE_CHECKING:
+    from real2sim.core.scene import Scene
+
+TRANSLATOR_STEPS = {"small": 3000, "reference": 40_000}
+_MOST_PIXELS = 2000 * 128 * 128  # Of each domain, held in memory. More frames are thinned evenly.
+
+
+def _find_domain(name: str) -> Path | None:
+    """A folder under data/, or any path. None for the names that stand for the rig and the scene when there is none."""
+    for path in (Path("data") / name, Path(name)):
+        # In a checkout, ./sim is the simulator's source.
+        if path.exists() and not (path / "__init__.py").exists():
+            return path
+    if name not in ("real", "sim"):
+        raise InputError(f"Neither {Path('data') / name} nor {name} exists. Give --domains two folders of frames.")
+    return None
+
+
+def _rig_recording(scene: str, cell: "Scene") -> Path:
+    """Frames of rig 0, recorded on first use."""
+    folder = Path("data") / f"rig-{cell.name}-{cell.fingerprint()}"
+    say(f"There is no data/real, so this trains on the rig, a simulated stand-in for a real cell. Its frames: {folder}")
+    if not folder.exists():
+        import shutil
+
+        partial = folder.with_name(f".partial-{folder.name}")
+        shutil.rmtree(partial, ignore_errors=True)
+        if record(camera="rig", out=partial, scene=scene)["stop_reason"] == "interrupted":
+            raise KeyboardInterrupt
+        partial.rename(folder)
+    return folder
+
+
+def train_cyclegan(
+    *,
+    domains: tuple[str, str] = ("real", "sim"),
+    scene: str | None = None,
+    steps: int | None = None,
+    out: Path | None = None,
+    seed: int = 0,
+    resume: bool = False,
+    overwrite: bool = False,
+    preset: Literal["small", "reference"] = "small",
+    flip_real: Literal["none", "vertical", "horizontal", "both"] = "none",
+    size: tuple[int, int] | None = None,
+    depth_range: tuple[float, float] | None = None,
+    depth_scale: float | None = None,
+    learning_rate: float | None = None,
+) -> dict[str, Any]:
+    """Train the translators between real and simulated frames.
+
+    :param domains: the real and the sim frames, each a folder under data/ or any path. With no such folder, real
+        means the rig and sim means the scene's renders.
+    :param scene: a built-in scene or a scene file. By default insertion, or none if the sim domain is a folder.
+    :param steps: by default 3000, or 40000 for the reference preset.
+    :param out: by default checkpoints/SCENE/translator.
+    :param seed: the same seed gives the same weights on the same machine.
+    :param resume: continue a stopped run. Give the flags that it was started with.
+    :param overwrite: replace what is in the output folder.
+    :param preset: reference is the original ResNet-9 recipe, which takes hours on a CPU.
+    :param flip_real: for a camera that is mirrored or upside down. The live loop then flips too.
+    :param size: width and height to train at, with no scene. By default 128 128.
+    :param depth_range: near and far in metres, to train on RGB-D with no scene.
+    :param depth_scale: metres per unit in depth files. By default a recording's own, else 0.001.
+    :param learning_rate: by default 0.008 with a scene, 0.001 without, and 0.0002 for the reference preset.
+    """
+    from real2sim.core.camera import ImageFormat
+    from real2sim.core.schema import parse_settings
+    from real2sim.frames.source import open_frames
+    from real2sim.sim.scenes import load_scene
+
+    started_s = time.monotonic()
+    require_positive(steps=steps, learning_rate=learning_rate)
+    require_seed(seed)
+    if domains[0] == "sim" or domains[1] == "real":
+        raise InputError("--domains takes the real frames first and the sim frames second. Swap them.")
+    real_path, sim_path = (_find_domain(str(name)) for name in domains)
+    cell = load_scene(scene or DEFAULT_SCENE) if scene or not (real_path and sim_path) else None
+    if cell and (size or depth_range):
+        raise InputError("The scene sets the image's size and depth. Leave out --size and --depth-range.")
+    wanted = dict(zip(("width", "height"), size or (), strict=False), depth_range_m=depth_range)
+    image = cell.image if cell else parse_settings(ImageFormat, wanted, "The command line")
+    out = model_folder(out, scene or DEFAULT_SCENE, "translator")
+    has_work = check_training_folder(out, resume=resume, overwrite=overwrite)
+    if has_work and cell and not real_path:
+        real_path = _rig_recording(scene or DEFAULT_SCENE, cell)
+
+    from real2sim.models.checkpoint import TranslatorSpec, read_spec
+    from real2sim.models.preparation import Preparation
+
+    if has_work and real_path:
+        preparation, most = Preparation(image=image, flip=flip_real), _MOST_PIXELS // (image.width * image.height)
+        real_files = open_frames(real_path, depth_scale)
+        real = preparation.batch(real_files.spread(most))
+        sim = Preparation(image=image).batch(open_frames(sim_path, depth_scale).spread(most)) if sim_path else {}
+        sim_origin = f"{len(sim['rgb'])} from {sim_path}" if sim else "renders"
+        say(f"Real frames: {len(real['rgb'])} from {real_path}. Sim: {sim_origin}. Scene: {cell.name if cell else 'none'}.")
+        digest = hashlib.sha256()
+        for array in (*real.values(), *sim.values()):
+            digest.update(array.tobytes())
+        spec = TranslatorSpec(
+            steps=steps or TRANSLATOR_STEPS[preset],
+            seed=seed,
+            learning_rate=learning_rate or (0.0002 if preset == "reference" else 0.008 if cell else 0.001),
+            preset=preset,
+            scene=cell,
+            preparation=preparation,
+            origin=real_files.origin,
+            frames_sha256=digest.hexdigest(),
+        )
+
+        from real2sim.adapt.train import train_translator
+        from real2sim.sim.pairs import ScenePairs
+        from real2sim.sim.twins import TwinFinder
+
+        simulator = (ScenePairs(cell), TwinFinder(cell).twins) if cell else None
+        train_translator(out, spec, real, sim or None, simulator, resume=resume)
+    else:
+        say(f"The run in {out} is already finished.")
+    return {"steps": read_spec(out, TranslatorSpec)[0].steps, "seconds": time.monotonic() - started_s, "out": str(out)}

@@ -1,0 +1,62 @@
+"""Flags in, exit codes out. A command's flags and help are its API function's arguments and docstring."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import tyro
+
+import real2sim
+from real2sim.cli.summary import summarise
+from real2sim.core.errors import Real2SimError
+from real2sim.core.progress import say
+
+BAD_INPUT, SAFETY_STOP, INTERRUPTED = 2, 3, 130
+_COMMANDS = {name.replace("_", "-"): getattr(real2sim, name) for name in real2sim.__all__}
+_DESCRIPTION = "From a camera's frames to a working vision policy. Add --json to any command for one object on stdout."
+
+
+def _with_camera_value(arguments: list[str]) -> list[str]:
+    """A bare --camera is device 0."""
+    if "--camera" in arguments:
+        after = arguments.index("--camera") + 1
+        if after == len(arguments) or arguments[after].startswith("--"):
+            return [*arguments[:after], "0", *arguments[after:]]
+    return arguments
+
+
+def _run(arguments: list[str]) -> tuple[dict[str, Any], int]:
+    try:
+        result = tyro.extras.subcommand_cli_from_dict(
+            _COMMANDS,
+            prog="real2sim",
+            description=_DESCRIPTION,
+            args=_with_camera_value(arguments),
+            config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+        )
+    except (Real2SimError, OSError) as error:  # A full disk or a locked folder is no fault of the program either.
+        say(f"Error: {error}")
+        return {"error": str(error)}, BAD_INPUT
+    except KeyboardInterrupt:
+        return {"error": "interrupted"}, INTERRUPTED
+    if result.get("safety_stop"):
+        say(f"Safety stop: {result['safety_stop']}.")
+        return result, SAFETY_STOP
+    return result, 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # After each torch operation its threads would spin for milliseconds, on the cores that the simulator needs.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    as_json = "--json" in arguments
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        result, code = _run([argument for argument in arguments if argument != "--json"])
+    if as_json:
+        print(json.dumps(result))
+    elif "error" not in result:
+        print(summarise(result))
+    return code

@@ -1,0 +1,23 @@
+"""A command's result, for a person to read."""
+
+from typing import Any
+
+_SHOWN = ("on", "frames", "steps", "episodes_done", "latency_ms_p50", "latency_ms_p99", "stop_reason", "seconds", "out", "report")
+
+
+def _rates(score: dict[str, Any]) -> str:
+    rates = (
+        "{} {:.1%} ({:.1%} to {:.1%})".format(kind, score[f"{kind}_rate"], *score[f"{kind}_interval"])
+        for kind in ("success", "clean")
+    )
+    return f"{', '.join(rates)} in {score['episodes']} episodes"
+
+
+def summarise(result: dict[str, Any]) -> str:
+    lines = [f"{_rates(result)}, with 95% intervals"] if "success_rate" in result else []
+    lines += [f"  task {task}: {_rates(score)}" for task, score in result.get("tasks", {}).items()]
+    lines += [f"  {name}: {_rates(score)}" for name, score in result.get("baselines", {}).items()]
+    for key in _SHOWN:
+        if (value := result.get(key)) is not None:
+            lines.append(f"{key}: {value:.1f}" if isinstance(value, float) else f"{key}: {value}")
+    return "\n".join(lines)
