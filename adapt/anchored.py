@@ -4,7 +4,6 @@ First real_to_sim learns from randomized renders alone. That is enough to find e
 simulator. From then on both generators learn from the twins too, beside the CycleGAN's own losses.
 """
 
-import os
 from typing import Any, cast
 
 import numpy as np
@@ -18,13 +17,12 @@ from real2sim.models.checkpoint import TranslatorSpec
 from real2sim.models.generators import MASKED_PARTS, SmallGenerator, from_patches
 from real2sim.models.tensors import encode, fast_math
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
-_WARM_UP_SHARE = E("WU", 0.4)
+_WARM_UP_SHARE = 0.35
 _WARM_UP_BATCH = 16
 # Images of each kind in a later step.
-_RANDOMIZED, _TWINS, _CYCLED = E("NR", 4), E("NT", 6), E("NC", 5)
+_RANDOMIZED, _TWINS, _CYCLED = 4, 6, 5
 _MOST_TWINS = 256
-_ADVERSARIAL = {"real": E("WAR", 0.03), "sim": E("WAS", 0.003)}  # More on the sim side, and real_to_sim invents detail.
+_ADVERSARIAL = {"real": 0.03, "sim": 0.003}  # More on the sim side, and real_to_sim invents detail.
 _IDENTITY = 0.1
 _CRITIC_LEARNING_RATE = 0.001
 

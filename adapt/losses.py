@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from real2sim.models.generators import PATCH_PX, to_patches
 
+_MASK_WEIGHT = 0.4
 _WINDOW_PX = 16
 
 
@@ -30,7 +31,7 @@ def paired(image_patches: Tensor, logits: Tensor, plain: Tensor, masks: Tensor) 
     weights = _emphasis(mask_patches)
     image_errors = functional.l1_loss(image_patches.float(), to_patches(plain), reduction="none")
     mask_errors = functional.binary_cross_entropy_with_logits(logits.float(), mask_patches, reduction="none")
-    return (image_errors.mean(dim=3) * weights).mean(dim=(1, 2)), (mask_errors.mean(dim=3) * weights).mean(dim=(1, 2))
+    return (image_errors.mean(dim=3) * weights).mean(dim=(1, 2)), _MASK_WEIGHT * (mask_errors.mean(dim=3) * weights).mean(dim=(1, 2))
 
 
 def _edges(pixels: Tensor) -> Tensor:

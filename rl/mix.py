@@ -9,7 +9,7 @@ from real2sim.core.errors import InputError
 from real2sim.sim.tasks import find_task
 
 # Task 6 shows the policy what the translator will give it on the robot. Task 4 is the hardest to learn.
-DEFAULT_MIX = {1: 0.03, 2: 0.05, 3: 0.05, 4: 0.45, 5: 0.1, 6: 0.27, 7: 0.05}
+DEFAULT_MIX = {1: 0.03, 2: 0.03, 3: 0.04, 4: 0.55, 5: 0.08, 6: 0.24, 7: 0.03}
 
 
 def parse_tasks(words: Sequence[str]) -> dict[int, float]:

@@ -1,6 +1,5 @@
 """SB3's PPO, with two more losses from what only the simulator knows."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,10 @@ from real2sim.models.optimizers import descend, muon_and_adam, warm_then_decay
 from real2sim.rl.policy import AsymmetricPolicy
 from real2sim.rl.vec_env import TaskMixEnv
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
-ROLLOUT_STEPS = E("RS", 16)
+ROLLOUT_STEPS = 16
 _CLIP_RANGE = 0.2
-_LOSS_WEIGHTS = {"policy": E("WP", 0.3), "value": 0.5, "teacher": E("WT", 2.0), "pose": E("WO", 4.0)}
+# The reward's gradient is far noisier than the teacher's, and more of it costs the last tenths of a millimetre.
+_LOSS_WEIGHTS = {"policy": 0.05, "value": 0.5, "teacher": 2.0, "pose": 8.0}
 
 
 class _InPlaceBuffer(DictRolloutBuffer):
@@ -48,8 +47,8 @@ class GuidedPPO(PPO):
             AsymmetricPolicy,  # type: ignore[arg-type]
             env,
             n_steps=ROLLOUT_STEPS,
-            batch_size=min(E("BS", 128), ROLLOUT_STEPS * env.num_envs),
-            n_epochs=E("EP", 2),
+            batch_size=min(128, ROLLOUT_STEPS * env.num_envs),
+            n_epochs=2,
             gamma=0.9,
             gae_lambda=0.7,
             rollout_buffer_class=_InPlaceBuffer,
@@ -85,6 +84,6 @@ class GuidedPPO(PPO):
         return {
             "policy": -torch.min(advantages * ratio, advantages * clipped).mean(),
             "value": (self.policy.predict_values(observed)[:, 0] - batch.returns).square().mean(),
-            "teacher": (actions.loc - observed["teacher"]).abs().mean(),
-            "pose": (pose - observed["state"][:, : pose.shape[1]]).abs().mean(),
+            "teacher": ((actions.loc - observed["teacher"]).abs() * observed["stakes"]).mean(),
+            "pose": ((pose - observed["state"][:, : pose.shape[1]]).abs() * observed["stakes"].sqrt()).mean(),
         }

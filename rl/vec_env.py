@@ -22,8 +22,8 @@ from real2sim.sim.tasks import TRANSLATED_TASKS
 class TaskMixEnv(VecEnv):
     """All environments live in one batched simulator. Each keeps one task.
 
-    Observations are dicts: "rgb" and in an RGB-D scene "depth_m". With `privileged` they also hold "state" and
-    "teacher", which no real robot could give and which an actor must not read. With `restless`, two in three
+    Observations are dicts: "rgb" and in an RGB-D scene "depth_m". With `privileged` they also hold "state",
+    "teacher" and "stakes", which no real robot could give and which an actor must not read. With `restless`, two in three
     environments of each task get a new look and camera mount in every step, so that a policy without memory meets
     many more of them. Their episodes are easier, since no error lasts, and their info says "restless".
 
@@ -54,12 +54,13 @@ class TaskMixEnv(VecEnv):
         self.simulator = Simulator(scene, self.tasks.tolist(), seed)
         self._privileged = privileged
         rank_in_task = np.arange(environments) - np.searchsorted(self.tasks, self.tasks)
-        self._restless = restless & (rank_in_task % int(__import__("os").environ.get("ST",3)) > 0)
+        self._restless = restless & (rank_in_task % 3 > 0)
         self._returns = np.zeros(environments)
         observed = image_spaces(scene)
         if privileged:
             observed["state"] = spaces.Box(-np.inf, np.inf, (self.simulator.state_size,), np.float32)
             observed["teacher"] = action_space(scene)
+            observed["stakes"] = spaces.Box(0, np.inf, (1,), np.float32)
         super().__init__(environments, spaces.Dict(dict(observed)), action_space(scene))
 
     def _observe(self, indices: np.ndarray | slice = EVERY) -> dict[str, np.ndarray]:
@@ -70,6 +71,7 @@ class TaskMixEnv(VecEnv):
         if self._privileged:
             observation["state"] = simulator.true_state()[indices]
             observation["teacher"] = simulator.teacher_actions()[indices]
+            observation["stakes"] = simulator.stakes()[indices]
         return observation
 
     def reset(self) -> dict[str, np.ndarray]:

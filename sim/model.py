@@ -37,3 +37,19 @@ def body_poses(data: mujoco.MjData) -> np.ndarray:
     poses[:, :3, :3] = data.xmat.reshape(-1, 3, 3)
     poses[:, :3, 3] = data.xpos
     return poses
+
+
+def mjcf_with_camera(scene: Scene) -> str:
+    """The scene's MJCF with its camera in it, for MuJoCo's own renderer and viewer."""
+    spec, pose = mujoco.MjSpec.from_string(scene.mjcf), scene.camera.camera_to_body()
+    size_px, intrinsics_px = np.array([scene.image.width, scene.image.height]), scene.camera.intrinsics_px(scene.image)
+    spec.body(scene.camera.body).add_camera(
+        pos=pose[:3, 3],
+        xyaxes=[*pose[:3, 0], *-pose[:3, 1]],  # MuJoCo's y is up.
+        resolution=size_px,
+        sensor_size=size_px / 1000,
+        focal_pixel=intrinsics_px[:2],
+        principal_pixel=(size_px - 1) / 2 - intrinsics_px[2:],
+    )
+    spec.visual.global_.offwidth, spec.visual.global_.offheight = size_px
+    return str(spec.to_xml())

@@ -40,8 +40,10 @@ def geom_shape(model: mujoco.MjModel, geom: int) -> Shape:
         case Geom.mjGEOM_PLANE:
             # A size of 0 means endless, and nothing shows beyond the far plane.
             x, y = np.where(size[:2] > 0, size[:2], 2 * model.vis.map.zfar * model.stat.extent)
-            corners = np.array([[-x, -y, 0], [x, -y, 0], [x, y, 0], [-x, y, 0]])
-            return faceted(corners, np.array([[0, 1, 2], [0, 2, 3]]))
+            # Light is worked out at the vertices, so only a lamp at a place needs any inside the plane.
+            has_lamps = (model.light_type != mujoco.mjtLightType.mjLIGHT_DIRECTIONAL).any()
+            steps = np.linspace(-1, 1, 25 if has_lamps else 2)
+            return _terrain(*np.meshgrid(x * steps, y * steps), np.zeros((len(steps), len(steps))))
         case Geom.mjGEOM_BOX:
             return box(size)
         case Geom.mjGEOM_CYLINDER:
@@ -128,16 +130,18 @@ def _height_field(model: mujoco.MjModel, field: int) -> Shape:
     x, y = np.meshgrid(np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows))
     z = model.hfield_data[start : start + rows * columns].reshape(rows, columns) * top
     # One more ring of vertices, straight below the rim, makes the sides.
-    grid = [np.pad(x, 1, "edge"), np.pad(y, 1, "edge"), np.pad(z, 1, constant_values=-base)]
-    index = np.arange(grid[0].size).reshape(grid[0].shape)
-    return _smoothed(np.stack(grid, axis=-1).reshape(-1, 3), _grid_faces(index))
+    return _terrain(np.pad(x, 1, "edge"), np.pad(y, 1, "edge"), np.pad(z, 1, constant_values=-base))
+
+
+def _terrain(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Shape:
+    return faceted(np.stack([x, y, z], axis=-1).reshape(-1, 3), _grid_faces(np.arange(x.size).reshape(x.shape)))
 
 
 def _mesh(model: mujoco.MjModel, mesh: int) -> Shape:
     faces = slice(model.mesh_faceadr[mesh], model.mesh_faceadr[mesh] + model.mesh_facenum[mesh])
     vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].astype(np.float64)
     normals = model.mesh_normal[model.mesh_normaladr[mesh] + model.mesh_facenormal[faces]]
-    shape = _keep_creases(faceted(vertices, model.mesh_face[faces]), normals)
     if model.mesh_texcoordadr[mesh] < 0:
-        return shape
-    return shape._replace(uv=model.mesh_texcoord[model.mesh_texcoordadr[mesh] + model.mesh_facetexcoord[faces]])
+        return _keep_creases(faceted(vertices, model.mesh_face[faces]), normals)
+    uv = model.mesh_texcoord[model.mesh_texcoordadr[mesh] + model.mesh_facetexcoord[faces]]
+    return Shape(vertices, model.mesh_face[faces], normals, uv)

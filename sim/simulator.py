@@ -140,6 +140,11 @@ class Simulator:
         """(N, 2) float32: what a controller that knows where the hole is would do."""
         return self.scene.skill.action_towards(-_TEACHER_GAIN * self.world.tip_m).astype(np.float32)
 
+    def stakes(self) -> np.ndarray:
+        """(N, 1) float32 about 1: how much a wrong action costs here. Little high up, and most on the surface."""
+        nearness = np.exp(-np.abs(self.world.tip_m[:, 2:]) / (4 * self.scene.skill.descent_m))
+        return (0.4 + 1.5 * nearness + 3 * self.world.touched[:, None]).astype(np.float32)
+
     def views(self, indices: np.ndarray | slice = EVERY) -> Views:
         body_to_world = self.world.body_to_world(indices)
         camera_to_world = body_to_world[:, self._camera_body] @ self._camera_to_body[indices]

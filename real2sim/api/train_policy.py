@@ -9,7 +9,7 @@ from real2sim.core.errors import require_positive, require_seed
 from real2sim.core.progress import say
 from real2sim.core.runs import check_training_folder
 
-POLICY_STEPS = 280_000
+POLICY_STEPS = 260_000
 
 
 def train_policy(

@@ -4,9 +4,8 @@ import numpy as np
 
 from real2sim.core.scene import Scene
 
-# The best of a search over both in the built-in scene. A wider pitch or a faster slide skips the hole.
-_PITCH_M = 0.0014
-_SPEED = 1.0  # In full steps.
+# The best in the built-in scene of pitches from 1 to 3 mm. Going slower than a full step only does worse.
+_PITCH_M = 0.0018
 
 
 class BlindSpiral:
@@ -18,7 +17,7 @@ class BlindSpiral:
 
     def _point_m(self, steps: np.ndarray) -> np.ndarray:
         """An Archimedean spiral, walked at an even speed."""
-        angle_rad = np.sqrt(4 * np.pi * steps * _SPEED * self._skill.step_m / _PITCH_M)
+        angle_rad = np.sqrt(4 * np.pi * steps * self._skill.step_m / _PITCH_M)
         return (_PITCH_M * angle_rad / (2 * np.pi))[:, None] * np.stack([np.cos(angle_rad), np.sin(angle_rad)], axis=1)
 
     def __call__(self, force_n: np.ndarray) -> np.ndarray:

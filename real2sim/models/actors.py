@@ -14,6 +14,7 @@ def _small(channels: int) -> list[nn.Module]:
     return [
         *(nn.Conv2d(channels, 16, 4, 4), nn.ReLU(inplace=True)),
         *(nn.Conv2d(16, 32, 3, 2, 1), nn.GroupNorm(1, 32), nn.ReLU(inplace=True)),
+        *(nn.Conv2d(32, 32, 3, 1, 1), nn.ReLU(inplace=True)),
         *(nn.Conv2d(32, 48, 3, 2, 1), nn.ReLU(inplace=True)),
         *(nn.Conv2d(48, 64, 3, 2, 1), nn.ReLU(inplace=True)),
     ]

@@ -50,12 +50,13 @@ def _head(outputs: int) -> nn.Linear:
 class SmallGenerator(nn.Module):
     """A U-Net over 4x4 patches, so that no convolution runs at full resolution.
 
-    :param anchored: paint the picture anew, with a mask head beside it. Otherwise output a change to the input,
-        so that an untrained network moves nothing.
+    :param residual: output a change to the input, so that an untrained network moves nothing.
+    :param masks: have a mask head beside the picture's.
     """
 
-    def __init__(self, channels: int, *, anchored: bool) -> None:
+    def __init__(self, channels: int, *, residual: bool, masks: bool) -> None:
         super().__init__()
+        self.residual = residual
         self.stem = nn.Conv2d(channels, 32, PATCH_PX, PATCH_PX)
         self.down = nn.ModuleList([nn.Sequential(nn.GroupNorm(1, 32), _conv(32, 32))])
         self.narrow, self.up = nn.ModuleList(), nn.ModuleList()
@@ -66,7 +67,7 @@ class SmallGenerator(nn.Module):
             self.up.insert(0, _conv(fine, fine))
         self.widen = nn.Sequential(nn.Conv2d(32, 64, 1), nn.ReLU(inplace=True))
         self.head = _head(channels)
-        self.mask_head = _head(len(MASKED_PARTS)) if anchored else None
+        self.mask_head = _head(len(MASKED_PARTS)) if masks else None
 
     def features(self, pixels: Tensor) -> Tensor:
         """(N, H / 4, W / 4, 64), for `image_patches` and `mask_logits`."""
@@ -90,7 +91,7 @@ class SmallGenerator(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         image = from_patches(self.image_patches(self.features(pixels)), pixels.shape[2:])
-        return image if self.mask_head else pixels + image
+        return pixels + image if self.residual else image
 
 
 def pad_to_multiple(pixels: Tensor, multiple: int) -> Tensor:
@@ -141,7 +142,7 @@ def init_as_reference(network: nn.Module) -> None:
 
 
 class Generators(nn.Module):
-    """Both directions. `anchored` means that the simulator's pairs teach real_to_sim, which then has a mask head."""
+    """Both directions. `anchored` means that the simulator's pairs teach them, and that real_to_sim has a mask head."""
 
     def __init__(self, preset: Preset, image: ImageFormat, *, anchored: bool) -> None:
         super().__init__()
@@ -151,8 +152,8 @@ class Generators(nn.Module):
         if preset == "reference":
             self.real_to_sim, self.sim_to_real = ReferenceGenerator(channels), ReferenceGenerator(channels)
         else:
-            self.real_to_sim = SmallGenerator(channels, anchored=anchored)
-            self.sim_to_real = SmallGenerator(channels, anchored=False)
+            self.real_to_sim = SmallGenerator(channels, residual=not anchored, masks=anchored)
+            self.sim_to_real = SmallGenerator(channels, residual=not anchored, masks=False)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.no_grad()

@@ -1,0 +1,131 @@
+import threading
+import time
+
+import cv2
+import numpy as np
+import pytest
+
+from real2sim.core.devices import CameraLost, Decision, Frame, RobotState
+from real2sim.deploy.cameras import open_camera
+from real2sim.deploy.guard import Guard
+from real2sim.deploy.loop import run_episode
+
+
+class PerfectArm:
+    """A robot and a camera, with a hook that runs before each frame."""
+
+    def __init__(self, before_frame=lambda arm: None):
+        self.before_frame, self.moves, self.stopped, self.force_n = before_frame, [], False, np.zeros(3)
+
+    def reset(self):
+        self.tip_m = np.array([0, 0, 0.02])
+
+    def state(self):
+        return RobotState(self.tip_m, self.force_n)
+
+    def move(self, displacement_m):
+        self.moves.append(displacement_m)
+        self.tip_m = self.tip_m + displacement_m
+
+    def stop(self):
+        self.stopped = True
+
+    def read(self):
+        self.before_frame(self)
+        return Frame(np.zeros((4, 4, 3), np.uint8))
+
+
+def always(*action):
+    return lambda frame, state: Decision(np.array(action, float))
+
+
+def test_the_loop_ends_when_the_robot_is_deep_enough(scene):
+    arm = PerfectArm()
+    episode = run_episode(scene, arm, arm, always(0, 0))
+    assert (episode.stop_reason, episode.safety_stop, arm.stopped) == ("done", None, True)
+    assert -0.007 <= arm.tip_m[2] <= -0.0055
+    np.testing.assert_array_equal(episode.displacements_m, arm.moves)
+
+
+def raises(error):
+    def hook(arm):
+        raise error
+
+    return hook
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason", "moves"),
+    [
+        (lambda arm: setattr(arm, "force_n", np.array([0, 50, 50])), "force", 4),
+        (lambda arm: setattr(arm, "tip_m", np.full(3, np.nan)), "nan", 4),
+        (raises(CameraLost("unplugged")), "camera_lost", 3),
+        (raises(KeyboardInterrupt()), "interrupted", 3),
+        (lambda arm: arm.reset(), "step_limit", 40),
+    ],
+)
+def test_a_fault_stops_the_arm_before_its_next_move(scene, fault, reason, moves):
+    arm = PerfectArm(lambda arm: len(arm.moves) >= 3 and fault(arm))
+    episode = run_episode(scene, arm, arm, always(0, 0))
+    assert (episode.stop_reason, len(arm.moves), arm.stopped) == (reason, moves, True)
+    assert episode.safety_stop
+
+
+def test_a_nan_action_is_never_sent(scene):
+    arm = PerfectArm()
+    assert run_episode(scene, arm, arm, always(np.nan, 0)).stop_reason == "nan"
+    assert not arm.moves
+
+
+def test_the_arm_is_stopped_when_the_controller_crashes(scene):
+    arm = PerfectArm()
+    with pytest.raises(ZeroDivisionError):
+        run_episode(scene, arm, arm, lambda frame, state: 1 / 0)
+    assert arm.stopped
+
+
+def test_the_guard_only_ever_shortens_a_move_and_never_leads_further_out(scene):
+    guard, rng = Guard(scene), np.random.default_rng(0)
+    lowest_m, highest_m = scene.skill.workspace_m()
+    for tip_m, wanted_m in zip(rng.normal(0, 0.03, (2000, 3)), rng.normal(0, 0.004, (2000, 3)), strict=True):
+        allowed_m = guard.limit(wanted_m, RobotState(tip_m, np.zeros(3)))
+        assert (np.abs(allowed_m) <= np.minimum(np.abs(wanted_m), [0.0025, 0.0025, 0.0015])).all()
+        assert (allowed_m * wanted_m >= 0).all()
+        assert (tip_m + allowed_m <= np.maximum(highest_m, tip_m) + 1e-12).all()
+        assert (tip_m + allowed_m >= np.minimum(lowest_m, tip_m) - 1e-12).all()
+
+
+class FakeCapture:
+    """Hands out blue frames that carry their number, as many as the test allows."""
+
+    def __init__(self, device):
+        self.allowed, self.count, self.released = threading.Semaphore(0), 0, False
+        self.unplugged = False
+        FakeCapture.latest = self
+
+    def isOpened(self):
+        return True
+
+    def read(self):
+        self.allowed.acquire()
+        self.count += 1
+        return not self.unplugged, np.full((8, 8, 3), (255, self.count, 0), np.uint8)
+
+    def release(self):
+        self.released = True
+
+
+def test_a_usb_camera_gives_its_newest_frame_in_rgb_and_never_one_twice(monkeypatch):
+    monkeypatch.setattr(cv2, "VideoCapture", FakeCapture)
+    with open_camera("0", rate_hz=1000) as camera:
+        capture = FakeCapture.latest
+        capture.allowed.release(5)
+        while capture.count < 5:
+            time.sleep(0.01)
+        capture.unplugged = True
+        capture.allowed.release()
+        while not capture.released:
+            time.sleep(0.01)
+        assert camera.read().rgb[0, 0].tolist() == [0, 5, 255]
+        with pytest.raises(CameraLost, match="sent no frame"):
+            camera.read()

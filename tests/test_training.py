@@ -1,0 +1,110 @@
+"""What both trainers promise: they repeat, they resume, and they lose nothing."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from conftest import REPOSITORY
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from real2sim.models import training
+
+
+@pytest.fixture(params=["translator", "two folders", "policy"])
+def command(request, tiny_demo):
+    folder = tiny_demo[0]
+    return {
+        "translator": ["train-cyclegan", "--domains", folder / "real", "sim", "--steps", 8],
+        "two folders": ["train-cyclegan", "--domains", folder / "real", folder / "real", "--steps", 20, "--size", 48, 48],
+        "policy": ["train-policy", "--translator", folder / "translator", "--steps", 2000, "--environments", 7],
+    }[request.param]
+
+
+def weights(folder):
+    return Path(folder, "weights.safetensors").read_bytes()
+
+
+def stop_after(monkeypatch, share, steps):
+    """Saves at every chance, and presses Ctrl-C once that share of the steps is done."""
+    reached = training.TrainingRun.reached
+
+    def interrupted(run, step):
+        reached(run, step)
+        if step >= share * steps:
+            monkeypatch.setattr(training.TrainingRun, "reached", reached)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(training, "_SAVE_PERIOD_S", 0)
+    monkeypatch.setattr(training.TrainingRun, "reached", interrupted)
+
+
+def test_a_seed_repeats_exactly_even_across_a_stop(cli, refusal, command, monkeypatch):
+    steps = cli(*command, "--out", "whole")[1]["steps"]
+    stop_after(monkeypatch, 0.65, steps)
+    assert cli(*command, "--out", "stopped")[0] == 130
+    assert 0 < torch.load("stopped/resume.pt", weights_only=True)["step"] < steps
+    assert "--resume" in refusal(*command, "--out", "stopped")
+    assert "another seed" in refusal(*command, "--out", "stopped", "--resume", "--seed", 1)
+    assert cli(*command, "--out", "stopped", "--resume")[0] == 0
+    assert weights("stopped") == weights("whole")
+    assert not Path("stopped/resume.pt").exists()
+
+    assert "--overwrite" in refusal(*command, "--out", "whole", "--seed", 1)
+    assert cli(*command, "--out", "whole", "--resume")[0] == 0
+    stop_after(monkeypatch, 0, steps)
+    assert cli(*command, "--out", "whole", "--seed", 1, "--overwrite")[0] == 130
+    assert weights("whole") == weights("stopped"), "the old model must last until the new one is finished"
+    assert cli(*command, "--out", "whole", "--seed", 1, "--resume")[0] == 0
+    assert weights("whole") != weights("stopped")
+
+
+@pytest.mark.parametrize(
+    ("script", "flags", "signal_number", "code"),
+    [
+        ("train_policy.py", ["--tasks", "2", "4", "--environments", "8", "--steps", "16000"], signal.SIGKILL, -9),
+        ("train_cyclegan.py", ["--domains", "a", "a", "--size", "48", "48", "--steps", "400"], signal.SIGINT, 130),
+    ],
+)
+def test_a_real_signal_costs_nothing(noise_folder, script, flags, signal_number, code):
+    noise_folder("a")
+    command = [sys.executable, REPOSITORY / script, *flags]
+    subprocess.run([*command, "--out", "whole"], check=True)
+    with subprocess.Popen([*command, "--out", "stopped"]) as process:
+        resume_file, versions = Path("stopped/resume.pt"), set()
+        while len(versions) < 2 and process.poll() is None:  # The first is written at step 0.
+            versions |= {resume_file.stat().st_mtime_ns} if resume_file.exists() else set()
+            time.sleep(0.02)
+        process.send_signal(signal_number)
+    assert process.returncode in (code, 0)  # 0 on a machine so fast that the run ends before its second save.
+    finished = subprocess.run([*command, "--out", "stopped", "--resume", "--json"], check=True, stdout=subprocess.PIPE)
+    assert json.loads(finished.stdout)["out"] == "stopped"
+    assert weights("stopped") == weights("whole")
+
+
+def test_a_nan_loss_is_an_error_and_leaves_no_model(refusal, command):
+    assert "NaN" in refusal(*command, "--out", "run", "--learning-rate", 1e30)
+    assert not Path("run/model.json").exists()
+
+
+def test_a_truncated_resume_file_is_named(cli, refusal, monkeypatch):
+    command = "train-policy", "--tasks", 2, "--steps", 16, "--environments", 1, "--out", "run"
+    stop_after(monkeypatch, 0, 16)
+    cli(*command)
+    Path("run/resume.pt").write_bytes(Path("run/resume.pt").read_bytes()[:5000])
+    assert "resume.pt is truncated" in refusal(*command, "--resume")
+
+
+def test_logs_hold_each_task_sigma_losses_and_pictures(cli, tiny_demo):
+    folder = tiny_demo[0] / "translator"
+    cli("train-policy", "--translator", folder, "--steps", 700, "--environments", 7, "--out", "run")
+    scalars = set(EventAccumulator("run/tensorboard").Reload().Tags()["scalars"])
+    assert {f"success/task_{task}" for task in range(1, 8)} | {"robustness_sigma", "loss/policy"} <= scalars
+    tags = EventAccumulator(str(folder / "tensorboard")).Reload().Tags()
+    assert {f"loss/{kind}_{side}" for kind in ("adversarial", "cycle", "identity") for side in ("real", "sim")} <= set(tags["scalars"])
+    assert tags["images"]
+    assert len(list((folder / "pictures").glob("*.png"))) == 10
