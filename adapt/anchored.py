@@ -77,7 +77,11 @@ class AnchoredCycleGan(CycleGan):
         """Real frames, their twins and the twins' masks, shifted together."""
         picks = rng.integers(len(self._twins["index"]), size=_TWINS)
         twins = {key: value[picks] for key, value in self._twins.items()}
-        layers = encode(take(self.real, twins["index"].numpy()), self.image), encode(twins, self.image), self._masks(twins["mask"])
+        layers = (
+            encode(take(self.real, twins["index"].numpy()), self.image),
+            encode(twins, self.image),
+            self._masks(twins["mask"]),
+        )
         shifted = augment.jiggle(torch.cat(layers, dim=1)).split([layer.shape[1] for layer in layers], dim=1)
         return [layer.contiguous(memory_format=torch.channels_last) for layer in shifted]
 
@@ -106,11 +110,16 @@ class AnchoredCycleGan(CycleGan):
         answers = torch.cat([twin, plain[order]]), torch.cat([twin_masks, masks[order]])
         patches, errors, mask_errors = self._learn_answers(inputs, *answers)
         kinds = (errors / len(errors)).split([_TWINS, _CYCLED, _RANDOMIZED, 1])
-        terms = {name: kind.sum() for name, kind in zip(("twins", "cycle_sim", "randomized", "identity_sim"), kinds, strict=True)}
+        terms = {
+            name: kind.sum()
+            for name, kind in zip(("twins", "cycle_sim", "randomized", "identity_sim"), kinds, strict=True)
+        }
 
         fake_sim = from_patches(patches[:2], real.shape[2:])
         with fast_math():
-            from_twin, back, same = to_real(torch.cat([twin[2:], fake_sim[:1].detach(), real[:1]])).split([_TWINS - 2, 1, 1])
+            from_twin, back, same = to_real(torch.cat([twin[2:], fake_sim[:1].detach(), real[:1]])).split(
+                [_TWINS - 2, 1, 1]
+            )
         terms |= {
             "mask": mask_errors.mean(),
             "twins_real": losses.absolute(from_twin, real[2:]),

@@ -26,7 +26,9 @@ def _grain(like: Tensor) -> Tensor:
 def relight(pixels: Tensor) -> Tensor:
     """Another exposure and white balance, uneven light, and grain. Depth is left alone."""
     count, _, height, width = pixels.shape
-    uneven = functional.interpolate(torch.randn(count, 1, 6, 6) * _uniform(0, 0.15, count), (height, width), mode="bilinear")
+    uneven = functional.interpolate(
+        torch.randn(count, 1, 6, 6) * _uniform(0, 0.15, count), (height, width), mode="bilinear"
+    )
     light = uneven + _uniform(0.85, 1.15, count) + _grain(uneven) * _uniform(0, 0.12, count)
     rgb = ((pixels[:, :3].contiguous() + 1) * light * _uniform(0.95, 1.05, count, 3) - 1).clamp_(-1, 1)
     return torch.cat([rgb, pixels[:, 3:]], dim=1).contiguous(memory_format=torch.channels_last)

@@ -29,12 +29,11 @@ class _Recipe:
     cycle: float
     identity: float
     structure: float
-    critic_rate: float  # As a share of the generators' learning rate.
 
 
 _RECIPES = {
-    "small": _Recipe(batch=4, adversarial=1, cycle=5, identity=1, structure=2, critic_rate=1),
-    "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0, critic_rate=1),
+    "small": _Recipe(batch=4, adversarial=1, cycle=5, identity=1, structure=2),
+    "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0),
 }
 
 
@@ -56,8 +55,10 @@ class CycleGan(lightning.LightningModule):
         self._recipe = _RECIPES[spec.preset]
         self.generators = Generators(spec.preset, image, anchored=spec.anchored)
         self.critics = nn.ModuleDict({domain: make_critic(spec.preset, image.channels) for domain in _DOMAINS})
-        self.critics.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.pools = nn.ModuleDict({domain: ImagePool(image.channels, image.height, image.width) for domain in _DOMAINS})
+        self.critics.to(memory_format=torch.channels_last)
+        self.pools = nn.ModuleDict(
+            {domain: ImagePool(image.channels, image.height, image.width) for domain in _DOMAINS}
+        )
         self._critic_optimizer = Adam(self.critics.parameters(), betas=(0.5, 0.999), fused=True)
         self._generator_optimizers: list[Optimizer] = (
             muon_and_adam(self.generators)
@@ -76,7 +77,9 @@ class CycleGan(lightning.LightningModule):
                 fooling = losses.least_squares(self.critics[domain](fakes), 1)
                 terms[f"adversarial_{domain}"] = self._adversarial_weight(domain) * fooling
         share = warm_then_decay(fraction_done) if self.spec.anchored else min(1, 2 * (1 - fraction_done))
-        descend(self._generator_optimizers, torch.stack(list(terms.values())).sum(), self.spec.learning_rate * share, step)
+        descend(
+            self._generator_optimizers, torch.stack(list(terms.values())).sum(), self.spec.learning_rate * share, step
+        )
         if judged:
             terms["critics"] = self._critic_loss(judged)
             descend([self._critic_optimizer], terms["critics"], self._critic_learning_rate() * share, step)
@@ -86,7 +89,7 @@ class CycleGan(lightning.LightningModule):
         return self._recipe.adversarial
 
     def _critic_learning_rate(self) -> float:
-        return self.spec.learning_rate * self._recipe.critic_rate
+        return self.spec.learning_rate
 
     def _critic_loss(self, judged: Judged) -> Tensor:
         terms = []
@@ -112,5 +115,7 @@ class CycleGan(lightning.LightningModule):
             "identity": recipe.identity * (losses.absolute(same_real, real[:1]) + losses.absolute(same_sim, sim[:1])),
         }
         if recipe.structure:
-            terms["structure"] = recipe.structure * (losses.structure(fake_sim, real) + losses.structure(fake_real, sim))
+            terms["structure"] = recipe.structure * (
+                losses.structure(fake_sim, real) + losses.structure(fake_real, sim)
+            )
         return terms, {"real": (real, fake_real), "sim": (sim, fake_sim)}

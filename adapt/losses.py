@@ -21,7 +21,9 @@ def absolute(pixels: Tensor, target: Tensor) -> Tensor:
 def _emphasis(mask_patches: Tensor) -> Tensor:
     """(N, H / 4, W / 4) weights: high round the target and along the held part's outline, where precision is won."""
     shares = mask_patches.unflatten(3, (PATCH_PX**2, -1)).mean(dim=3).permute(0, 3, 1, 2)
-    near_target, near_held, near_other = functional.max_pool2d(torch.cat([shares, 1 - shares[:, 1:]], 1), 3, 1, 1).unbind(1)
+    near_target, near_held, near_other = functional.max_pool2d(
+        torch.cat([shares, 1 - shares[:, 1:]], 1), 3, 1, 1
+    ).unbind(1)
     return 0.5 + 8 * (near_target > 0) + 2 * (near_held + near_other - 1)
 
 
@@ -31,7 +33,9 @@ def paired(image_patches: Tensor, logits: Tensor, plain: Tensor, masks: Tensor) 
     weights = _emphasis(mask_patches)
     image_errors = functional.l1_loss(image_patches.float(), to_patches(plain), reduction="none")
     mask_errors = functional.binary_cross_entropy_with_logits(logits.float(), mask_patches, reduction="none")
-    return (image_errors.mean(dim=3) * weights).mean(dim=(1, 2)), _MASK_WEIGHT * (mask_errors.mean(dim=3) * weights).mean(dim=(1, 2))
+    return (image_errors.mean(dim=3) * weights).mean(dim=(1, 2)), _MASK_WEIGHT * (
+        mask_errors.mean(dim=3) * weights
+    ).mean(dim=(1, 2))
 
 
 def _edges(pixels: Tensor) -> Tensor:

@@ -35,7 +35,14 @@ def rate(work: Callable[[], object]) -> float:
 
 def row(name: str, ours: float, peer: float | None, peer_name: str, target: float | None) -> dict[str, Any]:
     """`target` is for the ratio."""
-    return {"name": name, "ours": ours, "peer": peer, "peer_name": peer_name, "ratio": peer and ours / peer, "target": target}
+    return {
+        "name": name,
+        "ours": ours,
+        "peer": peer,
+        "peer_name": peer_name,
+        "ratio": peer and ours / peer,
+        "target": target,
+    }
 
 
 def opengl_rate() -> float | None:

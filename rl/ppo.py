@@ -21,7 +21,7 @@ _LOSS_WEIGHTS = {"policy": 0.05, "value": 0.5, "teacher": 2.0, "pose": 8.0}
 
 
 class _InPlaceBuffer(DictRolloutBuffer):
-    """SB3's buffer allocates its images anew for each rollout, and copies them all to flatten them. This does neither."""
+    """SB3's buffer allocates its images anew for each rollout, and copies them to flatten them. This does neither."""
 
     def reset(self) -> None:
         kept = getattr(self, "observations", {})

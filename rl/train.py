@@ -58,7 +58,10 @@ def train_policy(folder: Path, spec: PolicySpec, translator: Translator | None, 
     env = TaskMixEnv(spec.scene, spec.task_weights, spec.environments, translator, privileged=True, restless=True)
     model = GuidedPPO(env, spec)
     parts = {"policy": model.policy, "muon": model.optimizers[0], "adam": model.optimizers[1]}
-    with TrainingRun(folder, spec, parts, resume=resume) as run, progress("policy", spec.steps, run.first_step) as report:
+    with (
+        TrainingRun(folder, spec, parts, resume=resume) as run,
+        progress("policy", spec.steps, run.first_step) as report,
+    ):
         model.num_timesteps, status = run.first_step, ""
         while (step := model.num_timesteps) < spec.steps:
             env.seed(int(reseed(spec.seed, step).integers(2**32)))

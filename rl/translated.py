@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from real2sim.models.generators import Domain
 from real2sim.models.tensors import decode, fast_math
 from real2sim.models.translator import Translator
 from real2sim.sim.photograph import through_camera
@@ -26,18 +27,20 @@ class TranslatedTasks:
             pictures = self._translator.translate(blotches, "real")["rgb"].astype(np.float32)
         return pictures - pictures.mean(axis=(1, 2), keepdims=True)
 
+    def _translate(self, images: dict[str, np.ndarray], indices: np.ndarray, to: Domain) -> None:
+        if len(indices):
+            with fast_math():
+                translated = self._translator.translate({key: images[key][indices] for key in images}, to)
+            for key in images:
+                images[key][indices] = translated[key]
+
     def apply(self, images: dict[str, np.ndarray], tasks: np.ndarray, rng: np.random.Generator) -> None:
         """Change a batch of stored images in place. Each generator runs once, on all the images that need it."""
-        for domain, wanted in (("real", (tasks == 5) | (tasks == 6)), ("sim", tasks == 6)):
-            if domain == "sim":
-                # The return trip should meet grain and blur, as it does on the robot.
-                for index in np.flatnonzero(wanted):
-                    images["rgb"][index] = through_camera(images["rgb"][index], rng)
-            if wanted.any():
-                with fast_math():
-                    translated = self._translator.translate({key: images[key][wanted] for key in images}, domain)
-                for key in images:
-                    images[key][wanted] = translated[key]
+        self._translate(images, np.flatnonzero((tasks == 5) | (tasks == 6)), "real")
+        returning = np.flatnonzero(tasks == 6)
+        for index in returning:  # The return trip should meet grain and blur, as it does on the robot.
+            images["rgb"][index] = through_camera(images["rgb"][index], rng)
+        self._translate(images, returning, "sim")
         noisy = np.flatnonzero(tasks == 7)
         strength = _MOST_NOISE * rng.random((len(noisy), 1, 1, 1), np.float32)
         noise = strength * self._noise[rng.integers(_NOISE_PICTURES, size=len(noisy))]

@@ -22,13 +22,15 @@ from real2sim.sim.tasks import TRANSLATED_TASKS
 class TaskMixEnv(VecEnv):
     """All environments live in one batched simulator. Each keeps one task.
 
-    Observations are dicts: "rgb" and in an RGB-D scene "depth_m". With `privileged` they also hold "state",
-    "teacher" and "stakes", which no real robot could give and which an actor must not read. With `restless`, two in three
-    environments of each task get a new look and camera mount in every step, so that a policy without memory meets
-    many more of them. Their episodes are easier, since no error lasts, and their info says "restless".
+    Observations are dicts: "rgb" and in an RGB-D scene "depth_m".
 
     An ended episode's info has "task", "is_success", "is_clean" and "episode". Only one that ran out of steps has a
     "terminal_observation", since no learner needs the picture after a success.
+
+    :param privileged: also observe "state", "teacher" and "stakes". No real robot could, so an actor must not.
+    :param restless: give two in three environments of each task a new look and camera mount in every step, so that
+        a policy without memory meets many more of them. No error lasts in such an episode, which makes it easier:
+        its info says "restless", and it should not be scored.
     """
 
     render_mode = None

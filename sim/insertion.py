@@ -59,7 +59,7 @@ class InsertionWorld:
         forces_n = sensors[..., self._force]
         self.target_m = target_m
         self.force_n = forces_n.mean(axis=1)
-        self.touched = (forces_n.any(axis=2) & (tips_m[..., 2] > -_SURFACE_DEPTH_M)).any(axis=1)
+        self.touched[:] = (forces_n.any(axis=2) & (tips_m[..., 2] > -_SURFACE_DEPTH_M)).any(axis=1)
         self.landed |= self.touched
 
     def body_to_world(self, indices: np.ndarray | slice) -> np.ndarray:

@@ -27,8 +27,12 @@ class _Severity:
 
 
 _SEVERITIES = {
-    Look.WILD: _Severity(darkest_colour=0.45, least_ambient=0.3, weakest_lamps=1, camouflage=0, lightest_hole=0.3, textures=0.55),
-    Look.HOSTILE: _Severity(darkest_colour=0.2, least_ambient=0.2, weakest_lamps=0, camouflage=0.3, lightest_hole=0.7, textures=0.8),
+    Look.WILD: _Severity(
+        darkest_colour=0.45, least_ambient=0.3, weakest_lamps=1, camouflage=0, lightest_hole=0.3, textures=0.55
+    ),
+    Look.HOSTILE: _Severity(
+        darkest_colour=0.2, least_ambient=0.2, weakest_lamps=0, camouflage=0.3, lightest_hole=0.7, textures=0.8
+    ),
 }
 
 
@@ -45,7 +49,9 @@ class LookSampler:
         geom_parts = material_parts(scene, model, np.append(model.geom_matid, -1))
         self.renderer = Renderer(model, texture_bank(), geom_parts)
         self._parts = material_parts(scene, model, self.renderer.surface_material)
-        self._host = int(np.argmax(self.renderer.surface_material == find_id(model, "material", scene.parts.fixture[0])))
+        self._host = int(
+            np.argmax(self.renderer.surface_material == find_id(model, "material", scene.parts.fixture[0]))
+        )
         self._first_texture = model.ntex
         # Textures are sized by what the camera sees, so that they suit a wrist camera and a distant one alike.
         self._view_width_m = scene.view_width_m
@@ -103,5 +109,7 @@ class LookSampler:
         strengths *= rng.uniform(severity.weakest_lamps, 1, (count, 1, 1))
         for column in (layout.DIFFUSE, layout.HIGHLIGHT):
             lights[:, :_WILD_LIGHTS, column : column + 3] = strengths
-        lights[:, 0, layout.AMBIENT : layout.AMBIENT + 3] = tints[:, 0] * rng.uniform(severity.least_ambient, 0.6, (count, 1))
+        lights[:, 0, layout.AMBIENT : layout.AMBIENT + 3] = tints[:, 0] * rng.uniform(
+            severity.least_ambient, 0.6, (count, 1)
+        )
         return lights

@@ -25,7 +25,9 @@ class ScenePairs:
         tips_m[heights_m < 0, :2] *= skill.grip_error_m[0] / skill.start_radius_m  # These are inside the hole.
         simulator.reset(np.arange(count), tips_m)
         parts = np.empty((count, image.height, image.width), np.int32)
-        plain, hostile = (simulator.look_sampler.sample(np.full(count, look), rng) for look in (Look.PLAIN, Look.HOSTILE))
+        plain, hostile = (
+            simulator.look_sampler.sample(np.full(count, look), rng) for look in (Look.PLAIN, Look.HOSTILE)
+        )
         depth_m = np.empty(parts.shape, np.float32)
         answers = simulator.render(looks=plain, parts=parts, depth_m=depth_m)
         randomized = simulator.render(looks=hostile)

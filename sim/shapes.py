@@ -43,7 +43,8 @@ def geom_shape(model: mujoco.MjModel, geom: int) -> Shape:
             # Light is worked out at the vertices, so only a lamp at a place needs any inside the plane.
             has_lamps = (model.light_type != mujoco.mjtLightType.mjLIGHT_DIRECTIONAL).any()
             steps = np.linspace(-1, 1, 25 if has_lamps else 2)
-            return _terrain(*np.meshgrid(x * steps, y * steps), np.zeros((len(steps), len(steps))))
+            x, y = np.meshgrid(x * steps, y * steps)
+            return _terrain(x, y, np.zeros_like(x))
         case Geom.mjGEOM_BOX:
             return box(size)
         case Geom.mjGEOM_CYLINDER:

@@ -80,7 +80,9 @@ class Simulator:
     def restyle(self, indices: np.ndarray) -> None:
         """Draw a new look and a new camera mount, as the task allows."""
         rng, count, spread, imperfect = self.rng, len(indices), self.scene.randomization, self._imperfect[indices, None]
-        self.looks.surfaces[indices], self.looks.lights[indices] = self.look_sampler.sample(self._look_kinds[indices], rng)
+        self.looks.surfaces[indices], self.looks.lights[indices] = self.look_sampler.sample(
+            self._look_kinds[indices], rng
+        )
         mount_errors = random_mount_errors(rng, count, spread.mount_shift_m, spread.mount_turn_deg)
         self._camera_to_body[indices] = self._nominal_mount @ np.where(imperfect[..., None], mount_errors, np.eye(4))
         self._intrinsics_px[indices] = self._nominal_intrinsics_px

@@ -51,9 +51,23 @@ class TwinFinder:
         self._palette: np.ndarray | None = None  # The real colour for each key. None: the plain look.
         pixel_m, pixel_rad = scene.view_width_m / scene.image.width, 1 / scene.camera.focal_px[0]
         # Each moves the picture by about a pixel.
-        self._nudges = np.array([*[0.8 * pixel_m, 0.8 * pixel_m, 3 * pixel_m] * 2, *[0.8 * pixel_rad] * 2, 3 * pixel_rad, *[pixel_m / 2] * 2])
+        self._nudges = np.array(
+            [
+                *[0.8 * pixel_m, 0.8 * pixel_m, 3 * pixel_m] * 2,
+                *[0.8 * pixel_rad] * 2,
+                3 * pixel_rad,
+                *[pixel_m / 2] * 2,
+            ]
+        )
         spread = scene.randomization
-        limits = [1, 1, 1, *scene.skill.grip_error_m, *[np.radians(spread.mount_turn_deg)] * 3, *[spread.mount_shift_m] * 2]
+        limits = [
+            1,
+            1,
+            1,
+            *scene.skill.grip_error_m,
+            *[np.radians(spread.mount_turn_deg)] * 3,
+            *[spread.mount_shift_m] * 2,
+        ]
         self._prior_stds = np.array(limits) / 2 + 1e-9
 
     def _render(self, states: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -121,14 +135,19 @@ class TwinFinder:
     def states(self, real_rgb: np.ndarray, rough_rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The state of each of (N, H, W, 3) frames, given their rough translations, and how badly each fits."""
         rng, self._palette = np.random.default_rng(0), None
-        rough, real = ({s: np.array([_edges(x, s) for x in rgb]) for s in scales} for rgb, scales in ((rough_rgb, (4, 2)), (real_rgb, (1, 2, 3))))
+        rough, real = (
+            {s: np.array([_edges(x, s) for x in rgb]) for s in scales}
+            for rgb, scales in ((rough_rgb, (4, 2)), (real_rgb, (1, 2, 3)))
+        )
         states = self._search(np.zeros(_ALL), rough[4], 4, rng)
         for scale in (4, 2):
             states, _ = self._refine(states, rough[scale], scale, _ALL)
         # Where the translation misleads, a search on the frame itself does better.
         self._learn_palette(states, real_rgb)
         rivals, _ = self._refine(self._search(states[0], real[3], 3, rng), real[2], 2, _POSITION_ONLY)
-        (states, misfits), (rivals, rival_misfits) = (self._refine(s, real[1], 1, _POSITION_ONLY) for s in (states, rivals))
+        (states, misfits), (rivals, rival_misfits) = (
+            self._refine(s, real[1], 1, _POSITION_ONLY) for s in (states, rivals)
+        )
         states = np.where((rival_misfits < misfits)[:, None], rivals, states)
         for _ in range(2):
             self._learn_palette(states, real_rgb)

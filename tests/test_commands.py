@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from scipy.stats import binomtest
 
+from real2sim.cli.main import main
 from real2sim.core.devices import Frame
 from real2sim.evaluation.page import write_page
 from real2sim.evaluation.score import score
@@ -22,18 +23,22 @@ def test_the_demo_leaves_its_folders_and_a_page(tiny_demo):
     folder, result = tiny_demo
     assert {"episodes", "success_rate", "clean_rate", "seconds"} <= set(result)
     assert len(open_frames(folder / "real")) == 12
-    assert all(json.loads((folder / kind / "model.json").read_text())["spec"]["origin"] == "rig" for kind in ("translator", "policy"))
+    assert all(
+        json.loads((folder / kind / "model.json").read_text())["spec"]["origin"] == "rig"
+        for kind in ("translator", "policy")
+    )
     page = (folder / "report.html").read_text()
     assert page.count("data:image/png") >= 64
-    assert "http" not in page.replace("data:image/png", "").split("base64")[0]
+    assert "://" not in page
 
 
 def test_the_three_commands_find_each_other_and_say_that_they_use_the_rig(cli, capsys):
-    from real2sim.cli.main import main
-
     assert main(["train-cyclegan", "--domains", "real", "sim", "--steps", "1"]) == 0
     assert "trains on the rig" in capsys.readouterr().err.splitlines()[0]
-    assert cli("train-policy", "--tasks", "mix", "--steps", 1, "--environments", 7)[1]["out"] == "checkpoints/insertion/policy"
+    assert (
+        cli("train-policy", "--tasks", "mix", "--steps", 1, "--environments", 7)[1]["out"]
+        == "checkpoints/insertion/policy"
+    )
     code, result = cli("infer", "--camera", "rig", "--steps", 3, "--save", "out/run.mp4")
     assert (code, result["steps"], result["stop_reason"]) == (0, 3, "steps")
     assert np.abs(result["displacements_m"]).max() <= 0.0025
@@ -41,7 +46,17 @@ def test_the_three_commands_find_each_other_and_say_that_they_use_the_rig(cli, c
 
 
 def test_a_safety_stop_exits_3_and_still_prints_its_object(cli, edited_scene):
-    cli("train-policy", "--tasks", 2, "--steps", 1, "--environments", 1, "--scene", edited_scene("step_limit = 40", "step_limit = 2"))
+    cli(
+        "train-policy",
+        "--tasks",
+        2,
+        "--steps",
+        1,
+        "--environments",
+        1,
+        "--scene",
+        edited_scene("step_limit = 40", "step_limit = 2"),
+    )
     code, result = cli("infer", "--camera", "rig:4", "--scene", "cell.toml")
     assert (code, result["steps"], result["stop_reason"]) == (3, 2, "step_limit")
 
@@ -52,7 +67,10 @@ def test_a_model_runs_from_its_path_alone_and_gives_the_same_actions(cli, models
     there = cli("infer", "--camera", "elsewhere/real", "--policy", "elsewhere/policy")[1]
     assert (here["steps"], here["stop_reason"]) == (12, "end_of_input")
     assert here["displacements_m"] == there["displacements_m"]
-    assert here["displacements_m"] != cli("infer", "--camera", "elsewhere/real", *models[:2], "--translator", "none")[1]["displacements_m"]
+    assert (
+        here["displacements_m"]
+        != cli("infer", "--camera", "elsewhere/real", *models[:2], "--translator", "none")[1]["displacements_m"]
+    )
 
 
 def test_a_policy_does_not_silently_run_without_its_translator(refusal, tiny_demo):
@@ -91,7 +109,10 @@ def test_rgbd_runs_from_the_rig_through_both_trainers_to_the_loop(cli, refusal, 
 def test_two_rgbd_folders_train_and_keep_depth_metric(cli):
     Path("frames").mkdir()
     write_frame(Path("frames/0.png"), Frame(np.full((60, 80, 3), 99, np.uint8), np.full((60, 80), 0.75, np.float32)))
-    assert cli("train-cyclegan", "--domains", "frames", "frames", "--depth-range", 0.5, 1.5, "--steps", 3, "--out", "t")[0] == 0
+    assert (
+        cli("train-cyclegan", "--domains", "frames", "frames", "--depth-range", 0.5, 1.5, "--steps", 3, "--out", "t")[0]
+        == 0
+    )
     (frame,) = Translator.load(Path("t")).translate_frames(open_frames("frames"), "sim")
     assert np.median(frame.depth_m) == pytest.approx(0.75, abs=0.02)
 

@@ -113,7 +113,9 @@ def test_preparation_crops_the_middle_and_never_stretches(size):
 @pytest.mark.parametrize(("flip", "code"), [("vertical", 0), ("horizontal", 1), ("both", -1)])
 def test_flips_agree_with_opencv(flip, code):
     rgb = np.random.default_rng(0).integers(256, size=(128, 128, 3), dtype=np.uint8)
-    np.testing.assert_array_equal(Preparation(image=ImageFormat(), flip=flip)(Frame(rgb))["rgb"][0], cv2.flip(rgb, code))
+    np.testing.assert_array_equal(
+        Preparation(image=ImageFormat(), flip=flip)(Frame(rgb))["rgb"][0], cv2.flip(rgb, code)
+    )
 
 
 def test_depth_holes_are_filled_from_their_surroundings():
@@ -132,7 +134,10 @@ def test_unusable_depth_is_refused(depth_m, message):
 
 def test_encoding_for_the_networks_loses_nothing():
     rng = np.random.default_rng(0)
-    images = {"rgb": rng.integers(256, size=(2, 48, 64, 3), dtype=np.uint8), "depth_m": np.float32(rng.uniform(0.3, 1, (2, 48, 64)))}
+    images = {
+        "rgb": rng.integers(256, size=(2, 48, 64, 3), dtype=np.uint8),
+        "depth_m": np.float32(rng.uniform(0.3, 1, (2, 48, 64))),
+    }
     back = decode(encode(images, RGBD), RGBD)
     np.testing.assert_array_equal(back["rgb"], images["rgb"])
     np.testing.assert_allclose(back["depth_m"], images["depth_m"], atol=1e-6)

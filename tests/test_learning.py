@@ -11,6 +11,7 @@ from PIL import Image
 import real2sim
 from real2sim.core.scene import Part
 from real2sim.frames.source import open_frames
+from real2sim.models.generators import from_patches
 from real2sim.models.pipeline import Pipeline
 from real2sim.models.tensors import encode
 from real2sim.models.translator import Translator
@@ -52,7 +53,9 @@ def rig_frames(scene):
         rig.world.reset(np.array([0]), tip_m[None], rng)
         frames.append(rig.read().rgb)
         mount_error = np.linalg.inv(scene.camera.camera_to_body()) @ rig._camera_to_body
-        plain.append(simulator.render(simulator.arrange(tip_m[None], rig.world.grip_error_m, mount_error[None]))["rgb"][0])
+        plain.append(
+            simulator.render(simulator.arrange(tip_m[None], rig.world.grip_error_m, mount_error[None]))["rgb"][0]
+        )
     return tips_m, np.array(frames), np.array(plain)
 
 
@@ -75,12 +78,13 @@ def test_the_translator_learns_the_plain_look_and_the_masks_from_unlabelled_fram
         return np.abs(a.astype(int) - b).mean()
 
     frames, plain = frames[45:], plain[45:]
-    to_sim, to_real = translator.translate({"rgb": frames}, "sim")["rgb"], translator.translate({"rgb": plain}, "real")["rgb"]
+    to_sim, to_real = (
+        translator.translate({"rgb": frames}, "sim")["rgb"],
+        translator.translate({"rgb": plain}, "real")["rgb"],
+    )
     # It must beat any one picture, and so cannot be painting the average scene.
     assert distance(to_sim, plain) < 0.6 * distance(np.median(plain, axis=0), plain)
     assert distance(to_real, frames) < 0.8 * distance(np.median(frames, axis=0), frames)
-
-    from real2sim.models.generators import from_patches
 
     simulator, parts = Simulator(scene, [4] * 32, seed=1), np.empty((32, 128, 128), np.int32)
     generator = translator.generators.real_to_sim
@@ -95,7 +99,9 @@ def test_two_folders_teach_colours_and_leave_shapes_in_place():
     for name, ground, spot in (("a", (150, 90, 40), (240, 230, 90)), ("b", (30, 70, 140), (120, 240, 240))):
         Path(name).mkdir()
         for index in range(40):
-            rgb = cv2.circle(np.full((48, 48, 3), ground, np.uint8), rng.integers(10, 38, 2).tolist(), 7, spot, cv2.FILLED)
+            rgb = cv2.circle(
+                np.full((48, 48, 3), ground, np.uint8), rng.integers(10, 38, 2).tolist(), 7, spot, cv2.FILLED
+            )
             Image.fromarray(rgb).save(f"{name}/{index}.png")
     real2sim.train_cyclegan(domains=("a", "b"), size=(48, 48), steps=600, out=Path("t"))
     real2sim.translate(Path("a"), translator=Path("t"), out=Path("out"))

@@ -13,11 +13,17 @@ def test_the_wheel_holds_every_module_and_runs_the_demo_outside_the_checkout(tmp
     source = tmp_path / "source"
     left_out = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "data", "checkpoints")
     shutil.copytree(REPOSITORY, source, symlinks=True, ignore=left_out)
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", source], check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", source],
+        check=True,
+        capture_output=True,
+    )
     with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
         wheel.extractall("site")
         packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    files = (Path(folder, name) for folder, _, names in os.walk(source / "real2sim", followlinks=True) for name in names)
+    files = (
+        Path(folder, name) for folder, _, names in os.walk(source / "real2sim", followlinks=True) for name in names
+    )
     assert packed == {path.relative_to(source).as_posix() for path in files}
 
     shutil.rmtree(source)
@@ -31,4 +37,6 @@ def test_the_wheel_holds_every_module_and_runs_the_demo_outside_the_checkout(tmp
 
 def test_help_loads_no_heavy_package():
     program = "import sys, real2sim.cli.main; print(*{'torch', 'mujoco', 'numba', 'cv2', 'mitsuba'} & set(sys.modules))"
-    assert not subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout.strip()
+    assert not subprocess.run(
+        [sys.executable, "-c", program], check=True, capture_output=True, text=True
+    ).stdout.strip()

@@ -85,7 +85,10 @@ def assert_agrees_with_mujoco(mjcf, qpos, width, height, intrinsics_px):
     for index, their_geom in enumerate(theirs["geom"]):
         assert (geom[index] == their_geom).mean() >= 0.99
         # An edge is where the geom changes, or where one geom hides part of itself.
-        spans = (cv2.morphologyEx(np.float32(x), cv2.MORPH_GRADIENT, np.ones((3, 3))) for x in (their_geom, theirs["depth_m"][index]))
+        spans = (
+            cv2.morphologyEx(np.float32(x), cv2.MORPH_GRADIENT, np.ones((3, 3)))
+            for x in (their_geom, theirs["depth_m"][index])
+        )
         inside = (next(spans) == 0) & (next(spans) < 0.04 * theirs["depth_m"][index]) & (their_geom >= 0)
         assert inside.mean() > 0.25
         assert np.abs(depth_m[index] - theirs["depth_m"][index])[inside].max() < 0.001
@@ -122,7 +125,11 @@ def test_a_wall_at_half_a_metre_has_that_depth_and_no_cracks(size):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_ball_lands_where_opencv_projects_it(seed):
     rng = np.random.default_rng(seed)
-    centre_m, (fx, fy), (cx, cy) = rng.uniform([-0.1, -0.1, 1], [0.1, 0.1, 1.5]), rng.uniform(200, 300, 2), rng.uniform(50, 70, 2)
+    centre_m, (fx, fy), (cx, cy) = (
+        rng.uniform([-0.1, -0.1, 1], [0.1, 0.1, 1.5]),
+        rng.uniform(200, 300, 2),
+        rng.uniform(50, 70, 2),
+    )
     model = facing('<geom size=".04" pos="{} {} {}"/>'.format(*centre_m))
     _, depth_m, geom = draw(model, [[]], 128, 120, [fx, fy, cx, cy])
     matrix = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
@@ -145,4 +152,6 @@ def test_an_array_of_the_wrong_shape_is_refused():
     renderer = Renderer(facing('<geom size="1"/>'))
     views = Views(np.eye(4)[None, None], np.eye(4)[None], np.ones((1, 4)))
     with pytest.raises(ValueError, match="must have the shape"):
-        renderer.render(views, renderer.model_looks(1), np.empty((1, 8, 8, 3), np.uint8), np.empty((1, 4, 4), np.float32))
+        renderer.render(
+            views, renderer.model_looks(1), np.empty((1, 8, 8, 3), np.uint8), np.empty((1, 4, 4), np.float32)
+        )

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -50,8 +52,6 @@ def test_the_robot_lags_and_knows_the_hole_only_roughly(scene):
 
 
 def test_recording_never_touches_the_workpiece_and_logs_no_truth(tiny_demo, scene):
-    import json
-
     lines = [json.loads(line) for line in (tiny_demo[0] / "real/log.jsonl").read_text().splitlines()]
     assert set(lines[0]) == {"frame", "step", "tip_m", "force_n", "displacement_m"}
     rig, rng = Rig(scene, 5), np.random.default_rng(0)

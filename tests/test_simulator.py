@@ -24,7 +24,9 @@ def run(simulator, act):
 def drop(scene, offset_m, count=48):
     rng, simulator = np.random.default_rng(0), Simulator(scene, [2] * count, seed=0)
     angles = rng.uniform(0, 2 * np.pi, count)
-    simulator.reset(np.arange(count), np.c_[offset_m * np.cos(angles), offset_m * np.sin(angles), rng.uniform(0.003, 0.006, count)])
+    simulator.reset(
+        np.arange(count), np.c_[offset_m * np.cos(angles), offset_m * np.sin(angles), rng.uniform(0.003, 0.006, count)]
+    )
     return simulator, *run(simulator, lambda: np.zeros((count, 2)))
 
 
@@ -89,7 +91,10 @@ def test_tasks_differ_in_what_they_randomize(scene):
         simulator, parts = Simulator(scene, [task] * 16, seed=0), np.empty((16, 128, 128), np.int32)
         simulator.reset(np.arange(16), np.tile([0, -0.008, 0.02], (16, 1)))
         rgb = simulator.render(parts=parts)["rgb"]
-        spreads = {part: np.std([x[mask == part].mean(axis=0) for x, mask in zip(rgb, parts, strict=True)], axis=0).mean() for part in (Part.BACKGROUND, Part.FIXTURE, Part.HELD)}
+        spreads = {
+            part: np.std([x[mask == part].mean(axis=0) for x, mask in zip(rgb, parts, strict=True)], axis=0).mean()
+            for part in (Part.BACKGROUND, Part.FIXTURE, Part.HELD)
+        }
         tilt = simulator.views().camera_to_world[:, :3, :3].std(axis=0).max()
         return {part for part, spread in spreads.items() if spread > 8}, (parts == Part.COVER).any(), tilt > 1e-9
 
@@ -120,7 +125,9 @@ def test_the_gymnasium_environment_passes_its_checker(task):
 
 
 def test_an_rgbd_scene_observes_metric_depth(edited_scene):
-    env = gymnasium.make("real2sim/Insertion-v0", scene=edited_scene("height = 128", "height = 96\ndepth_range_m = [0.02, 0.15]"))
+    env = gymnasium.make(
+        "real2sim/Insertion-v0", scene=edited_scene("height = 128", "height = 96\ndepth_range_m = [0.02, 0.15]")
+    )
     check_env(env.unwrapped)
     observation, _ = env.reset(seed=0)
     assert observation["rgb"].shape == (96, 128, 3)
@@ -129,7 +136,9 @@ def test_an_rgbd_scene_observes_metric_depth(edited_scene):
 
 def test_rigid_transforms_agree_with_scipy_and_mount_errors_keep_their_limits():
     turns = np.vstack([np.zeros(3), np.random.default_rng(0).normal(size=(20, 3))])
-    np.testing.assert_allclose(rigid_transforms(turns, turns)[:, :3, :3], Rotation.from_rotvec(turns).as_matrix(), atol=1e-12)
+    np.testing.assert_allclose(
+        rigid_transforms(turns, turns)[:, :3, :3], Rotation.from_rotvec(turns).as_matrix(), atol=1e-12
+    )
     errors = random_mount_errors(np.random.default_rng(0), 500, 0.001, 1)
     assert 0.98 < np.degrees(Rotation.from_matrix(errors[:, :3, :3]).magnitude()).max() <= 1
     assert 0.00098 < np.linalg.norm(errors[:, :3, 3], axis=1).max() <= 0.001

@@ -20,7 +20,17 @@ def command(request, tiny_demo):
     folder = tiny_demo[0]
     return {
         "translator": ["train-cyclegan", "--domains", folder / "real", "sim", "--steps", 8],
-        "two folders": ["train-cyclegan", "--domains", folder / "real", folder / "real", "--steps", 20, "--size", 48, 48],
+        "two folders": [
+            "train-cyclegan",
+            "--domains",
+            folder / "real",
+            folder / "real",
+            "--steps",
+            20,
+            "--size",
+            48,
+            48,
+        ],
         "policy": ["train-policy", "--translator", folder / "translator", "--steps", 2000, "--environments", 7],
     }[request.param]
 
@@ -105,6 +115,8 @@ def test_logs_hold_each_task_sigma_losses_and_pictures(cli, tiny_demo):
     scalars = set(EventAccumulator("run/tensorboard").Reload().Tags()["scalars"])
     assert {f"success/task_{task}" for task in range(1, 8)} | {"robustness_sigma", "loss/policy"} <= scalars
     tags = EventAccumulator(str(folder / "tensorboard")).Reload().Tags()
-    assert {f"loss/{kind}_{side}" for kind in ("adversarial", "cycle", "identity") for side in ("real", "sim")} <= set(tags["scalars"])
+    assert {f"loss/{kind}_{side}" for kind in ("adversarial", "cycle", "identity") for side in ("real", "sim")} <= set(
+        tags["scalars"]
+    )
     assert tags["images"]
     assert len(list((folder / "pictures").glob("*.png"))) == 10

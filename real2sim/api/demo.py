@@ -63,7 +63,9 @@ def demo(
     if record(camera=f"rig:{rig}", frames=frames, out=real, scene=scene)["stop_reason"] == "interrupted":
         raise KeyboardInterrupt
     marks_s["Recording"] = time.monotonic()
-    train_cyclegan(domains=(str(real.absolute()), "sim"), scene=scene, steps=translator_steps, out=translator, seed=seed)
+    train_cyclegan(
+        domains=(str(real.absolute()), "sim"), scene=scene, steps=translator_steps, out=translator, seed=seed
+    )
     marks_s["Training the translator"] = time.monotonic()
     train_policy(scene=scene, translator=translator, steps=policy_steps, out=policy, seed=seed)
     marks_s["Training the policy"] = time.monotonic()
@@ -81,6 +83,8 @@ def demo(
     times_s = list(marks_s.values())
     stages_s = {stage: end - start for stage, start, end in zip(list(marks_s)[1:], times_s, times_s[1:], strict=False)}
     page = out / "report.html"
-    write_demo_page(page, rig, pipeline, real, first_episode, {"Mixed policy with translator": result} | others, stages_s)
+    write_demo_page(
+        page, rig, pipeline, real, first_episode, {"Mixed policy with translator": result} | others, stages_s
+    )
     extras = {"stages_s": stages_s, "out": str(out), "report": str(page)} | ({"baselines": others} if others else {})
     return {"on": f"rig:{rig}"} | result | {"seconds": times_s[-1] - times_s[0]} | extras

@@ -41,7 +41,9 @@ def record(
         sinks = partial(record_step, recording), lambda _: report(recording.count)
         while True:
             left = frames - recording.count
-            episode = run_episode(cell, lens, robot, survey, sinks=sinks, most_steps=left, is_done=cell.skill.survey_is_done)
+            episode = run_episode(
+                cell, lens, robot, survey, sinks=sinks, most_steps=left, is_done=cell.skill.survey_is_done
+            )
             if episode.stop_reason != "done" or not episode.displacements_m:
                 break
     return {"frames": recording.count, "out": str(out), "seconds": time.monotonic() - started_s} | episode.ending()

@@ -106,8 +106,8 @@ def train_cyclegan(
         real_files = open_frames(real_path, depth_scale)
         real = preparation.batch(real_files.spread(most))
         sim = Preparation(image=image).batch(open_frames(sim_path, depth_scale).spread(most)) if sim_path else {}
-        sim_origin = f"{len(sim['rgb'])} from {sim_path}" if sim else "renders"
-        say(f"Real frames: {len(real['rgb'])} from {real_path}. Sim: {sim_origin}. Scene: {cell.name if cell else 'none'}.")
+        sim_origin = f"{len(sim['rgb'])} from {sim_path}" if sim else "the scene's renders"
+        say(f"Real frames: {len(real['rgb'])} from {real_path}. Sim: {sim_origin}.")
         digest = hashlib.sha256()
         for array in (*real.values(), *sim.values()):
             digest.update(array.tobytes())

@@ -2,7 +2,18 @@
 
 from typing import Any
 
-_SHOWN = ("on", "frames", "steps", "episodes_done", "latency_ms_p50", "latency_ms_p99", "stop_reason", "seconds", "out", "report")
+_SHOWN = (
+    "on",
+    "frames",
+    "steps",
+    "episodes_done",
+    "latency_ms_p50",
+    "latency_ms_p99",
+    "stop_reason",
+    "seconds",
+    "out",
+    "report",
+)
 
 
 def _rates(score: dict[str, Any]) -> str:

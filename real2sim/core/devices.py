@@ -7,7 +7,7 @@ import numpy as np
 
 from real2sim.core.errors import InputError
 
-# Where frames came from. It travels from recordings into checkpoints, so that a rig model is never taken for a real one.
+# Where frames came from. It travels into checkpoints, so that a rig model is never taken for a real one.
 Origin = Literal["rig", "camera"]
 
 

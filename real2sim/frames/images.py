@@ -21,7 +21,10 @@ def depth_path(image_path: Path) -> Path:
 
 def _open_upright(path: Path) -> Image.Image:
     try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning), Image.open(path) as image:
+        with (
+            warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
+            Image.open(path) as image,
+        ):
             return ImageOps.exif_transpose(image)
     except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
         raise InputError(f"{path} has over {Image.MAX_IMAGE_PIXELS} pixels. Scale it down first.") from error

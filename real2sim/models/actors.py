@@ -44,7 +44,7 @@ class Actor(nn.Module):
                 nn.init.kaiming_normal_(parameter, nonlinearity="relu")
         self.head = nn.Linear(self.feature_size, scene.skill.action_size)
         nn.init.zeros_(self.head.weight)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """(N, action_size), not yet clipped to [-1, 1]."""

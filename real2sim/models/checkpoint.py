@@ -107,5 +107,7 @@ def load_weights(folder: Path, sha256: str, network: nn.Module) -> None:
     try:
         network.load_state_dict(safetensors.torch.load(weights))
     except RuntimeError as error:
-        raise InputError(f"{path} does not fit the network that {MODEL_FILE} describes. Undo any edit to it.") from error
+        raise InputError(
+            f"{path} does not fit the network that {MODEL_FILE} describes. Undo any edit to it."
+        ) from error
     network.eval().requires_grad_(False)

@@ -154,7 +154,7 @@ class Generators(nn.Module):
         else:
             self.real_to_sim = SmallGenerator(channels, residual=not anchored, masks=anchored)
             self.sim_to_real = SmallGenerator(channels, residual=not anchored, masks=False)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @torch.no_grad()
     def translate(self, images: Mapping[str, np.ndarray], to: Domain) -> dict[str, np.ndarray]:
@@ -165,4 +165,8 @@ class Generators(nn.Module):
     def there_and_back(self, images: Mapping[str, np.ndarray], there: Domain) -> list[np.ndarray]:
         """Three (N, H, W, 3) batches to look at: the images, their translations, and those translated back."""
         translated = self.translate(images, there)
-        return [images["rgb"], translated["rgb"], self.translate(translated, "real" if there == "sim" else "sim")["rgb"]]
+        return [
+            images["rgb"],
+            translated["rgb"],
+            self.translate(translated, "real" if there == "sim" else "sim")["rgb"],
+        ]

@@ -45,12 +45,15 @@ class Muon(Optimizer):
             direction = weight.grad.lerp(momentum, _MOMENTUM).movedim(1, -1)  # Channels-last, so rows need no copy.
             update = _orthogonalised(direction.reshape(len(weight), -1))
             weight.mul_(1 - group["lr"] * _WEIGHT_DECAY)
-            weight.movedim(1, -1).add_(update.reshape(direction.shape), alpha=-0.2 * group["lr"] * max(update.shape) ** 0.5)
+            weight.movedim(1, -1).add_(
+                update.reshape(direction.shape), alpha=-0.2 * group["lr"] * max(update.shape) ** 0.5
+            )
 
 
 def muon_and_adam(network: nn.Module) -> list[Optimizer]:
     """Muon for hidden weights. Adam for biases and for layers named `head`, which Muon's even steps suit badly."""
-    hidden, rest = [], []
+    hidden: list[Tensor] = []
+    rest: list[Tensor] = []
     for name, parameter in network.named_parameters():
         (hidden if parameter.ndim > 1 and "head" not in name else rest).append(parameter)
     return [Muon(hidden), Adam(rest, betas=(0.9, 0.99), fused=True)]

@@ -74,7 +74,7 @@ class Preparation(Settings):
         (near_m, far_m), median_m = self.image.depth_range_m, np.median(readings_m)
         if not near_m / 2 <= median_m <= far_m * 2:
             raise InputError(
-                f"The median depth of {frame.name} is {median_m:.3g} m, but the model expects {near_m:g} to {far_m:g} m. "
+                f"The median depth of {frame.name} is {median_m:.3g} m, but the model takes {self.image}. "
                 "Check the depth scale: files are read as millimetres unless --depth-scale says otherwise."
             )
         return frame.depth_m

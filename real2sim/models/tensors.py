@@ -24,9 +24,7 @@ def fast_math() -> torch.autocast:
     return torch.autocast("cpu", torch.bfloat16, enabled=fast_dtype() == torch.bfloat16)
 
 
-def encode(
-    images: Mapping[str, np.ndarray | Tensor], image: ImageFormat, dtype: torch.dtype = torch.float32
-) -> Tensor:
+def encode(images: Mapping[str, np.ndarray | Tensor], image: ImageFormat, dtype: torch.dtype = torch.float32) -> Tensor:
     # 128 is subtracted and divided out exactly, even in bfloat16.
     pixels = torch.as_tensor(images["rgb"]).to(dtype).sub_(128).div_(128)
     if image.depth_range_m:

@@ -78,7 +78,9 @@ class Clutter:
         rng, radius_m = self._rng, self._view_m * 0.025
         angles_rad = rng.uniform(0, 2 * np.pi) + np.linspace(0, 2.2, 6)
         distances_m = self._keep_out_m + self._view_m * (rng.uniform(0, 0.2, 6) + np.array([1.5, 0.3, 0, 0, 0.3, 1.5]))
-        knots_m = [self._on_surface(*polar) + [0, 0, radius_m] for polar in zip(angles_rad, distances_m, strict=True)]
+        knots_m = [
+            self._on_surface(*polar) + np.array([0, 0, radius_m]) for polar in zip(angles_rad, distances_m, strict=True)
+        ]
         path_m = CubicSpline(range(6), knots_m)(np.linspace(0, 5, 40))
         pieces = []
         for start_m, along_m in zip(path_m, np.diff(path_m, axis=0), strict=False):

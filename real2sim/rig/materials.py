@@ -42,7 +42,7 @@ def _mottle(rng: np.random.Generator, columns: int, rows: int) -> np.ndarray:
 def _wear(rng: np.random.Generator, colour: np.ndarray, *, labelled: bool) -> np.ndarray:
     """(512, 512, 3) linear reflectance with stains, grain, scratches and stickers."""
     shade = 1 + 0.13 * _mottle(rng, 14, 14) + 0.08 * _mottle(rng, 160, 160) + 0.08 * _mottle(rng, 6, 200)
-    image = np.uint8(np.clip(shade[..., None] * colour, 0, 1) * 255)
+    image = (np.clip(shade[..., None] * colour, 0, 1) * 255).astype(np.uint8)
     for _ in range(150):
         start = rng.integers(_TEXTURE_PX, size=2)
         tone = np.clip(255 * colour * rng.choice([0.45, 1.4]) + rng.uniform(0, 25), 0, 255)
@@ -52,7 +52,7 @@ def _wear(rng: np.random.Generator, colour: np.ndarray, *, labelled: bool) -> np
         paper = [(210, 210, 200), (215, 170, 20)][rng.integers(2)]
         cv2.rectangle(image, (x, y), (x + 46, y + 16), paper, cv2.FILLED)
         cv2.putText(image, f"A{rng.integers(1000)}", (x + 3, y + 13), cv2.FONT_HERSHEY_PLAIN, 0.9, (8, 8, 8))
-    return np.float32(image) / 255
+    return image.astype(np.float32) / 255
 
 
 def random_material(rng: np.random.Generator, part: Part) -> Plugin:
@@ -67,9 +67,9 @@ def random_material(rng: np.random.Generator, part: Part) -> Plugin:
 def random_room(rng: np.random.Generator) -> Plugin:
     """Light from walls, a window and a lamp or two. Their size is what makes the shadows soft."""
     tint = np.array([1, 1, 1]) + rng.uniform(-0.2, 0.2) * np.array([1, 0, -1])
-    walls = cv2.resize(rng.uniform(0.1, 0.6, (4, 8, 1)) * rng.uniform(0.7, 1, (4, 8, 3)), (64, 32))
+    walls: np.ndarray = cv2.resize(rng.uniform(0.1, 0.6, (4, 8, 1)) * rng.uniform(0.7, 1, (4, 8, 3)), (64, 32))
     for highest, lowest, power in [(2, 8, 25), (2, 9, 10 * rng.random()), (8, 12, 6 * rng.random())]:
         row, column = rng.integers(highest, lowest), rng.integers(56)
         walls[row : row + 3, column : column + 8] += power * rng.uniform(0.85, 1, 3)
     y_up_to_z_up = mi.ScalarTransform4f().rotate([1, 0, 0], 90)
-    return {"type": "envmap", "bitmap": mi.Bitmap(np.float32(walls * tint)), "to_world": y_up_to_z_up}
+    return {"type": "envmap", "bitmap": mi.Bitmap((walls * tint).astype(np.float32)), "to_world": y_up_to_z_up}

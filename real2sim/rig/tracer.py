@@ -97,7 +97,10 @@ class Tracer:
         meshes = _furnish(scene, model, rng)
         cell |= {f"still_{index}": mesh for index, mesh in enumerate(meshes.pop(0))}
         for body, parts in meshes.items():
-            cell[f"group_{body}"] = {"type": "shapegroup", **{f"part_{index}": mesh for index, mesh in enumerate(parts)}}
+            cell[f"group_{body}"] = {
+                "type": "shapegroup",
+                **{f"part_{index}": mesh for index, mesh in enumerate(parts)},
+            }
             cell[f"body_{body}"] = {"type": "instance", "group": {"type": "ref", "id": f"group_{body}"}}
         self._moving = list(meshes)
         self._has_depth = scene.image.has_depth
@@ -115,7 +118,7 @@ class Tracer:
             self._parameters[f"body_{body}.to_world"] = mi.ScalarTransform4f(body_to_world[body].tolist())
         self._parameters["sensor.to_world"] = mi.ScalarTransform4f((camera_to_world @ _OPENCV_TO_MITSUBA).tolist())
         self._parameters.update()
-        image = np.array(mi.render(self._cell, seed=seed))
+        image = np.array(mi.render(self._cell, seed=mi.UInt32(seed)))
         if not self._has_depth:
             return image, None
         depth_m = (image[..., -3:] - camera_to_world[:3, 3]) @ camera_to_world[:3, 2]

@@ -6,6 +6,7 @@ Indices are unsigned throughout: numba checks signed ones for wrap-around, which
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -15,14 +16,14 @@ from real2sim.sim.render.layout import ALPHA, Geometry
 kernel = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
 inlined = njit(cache=True, fastmath=True, error_model="numpy", inline="always")
 
-Triple = tuple[float, float, float]
+Triple = tuple[Any, Any, Any]  # Numbers of the type of the array that they came from.
 # Spans overlap by this much, so that rounding opens no crack along an edge that passes through pixel centres.
 _OVERLAP_PX = 1e-4
 VECTOR_PX = 16
 
 
 @inlined
-def whole_vectors(length: int) -> np.uint64:
+def whole_vectors(length: np.int32) -> np.uint64:
     """Spans are a few pixels long. Rounded up, they take one vector step, and no scalar tail to mispredict."""
     return np.uint64((length + VECTOR_PX - 1) & -VECTOR_PX)
 

@@ -1,12 +1,23 @@
 """Colour: OpenGL's fixed-function lighting at the corners of each visible triangle, times its texture."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from real2sim.sim.render import layout
 from real2sim.sim.render.layout import Geometry, Textures
-from real2sim.sim.render.raster import Triple, barycentric_planes, dot, inlined, kernel, rotate, row3, transform, whole_vectors
+from real2sim.sim.render.raster import (
+    Triple,
+    barycentric_planes,
+    dot,
+    inlined,
+    kernel,
+    rotate,
+    row3,
+    transform,
+    whole_vectors,
+)
 
 f32 = np.float32
 PLANE_COLUMNS = 18  # Red, green, blue and three texture coordinates, each over depth, as coefficients of (x, y, 1).
@@ -67,7 +78,7 @@ def _wrapped(coordinate: np.float32, size: int) -> np.int32:
 
 
 @inlined
-def _cube_offset(x: float, y: float, z: float, size: int) -> int:
+def _cube_offset(x: Any, y: Any, z: Any, size: int) -> int:
     """The texel that a direction points at, among six faces in OpenGL's order and orientation."""
     if abs(x) >= abs(y) and abs(x) >= abs(z):
         face, u, v, major = (0, -z, -y, x) if x > 0 else (1, z, -y, -x)
@@ -113,7 +124,10 @@ def fit_planes(
             u, v = texcoords[face, corner, 0], texcoords[face, corner, 1]
             if texture != layout.NO_TEXTURE and table[texture, 3] == layout.PROJECTED:
                 u = dot(row3(surfaces, surface, layout.PROJECTION), point) + surfaces[surface, layout.PROJECTION + 3]
-                v = dot(row3(surfaces, surface, layout.PROJECTION + 4), point) + surfaces[surface, layout.PROJECTION + 7]
+                v = (
+                    dot(row3(surfaces, surface, layout.PROJECTION + 4), point)
+                    + surfaces[surface, layout.PROJECTION + 7]
+                )
             values = red, green, blue, np.float64(u), np.float64(v), np.float64(texcoords[face, corner, 2])
             weight = weights[corner]
             for attribute in range(6):
