@@ -29,11 +29,12 @@ class _Recipe:
     cycle: float
     identity: float
     structure: float
+    grid: float
 
 
 _RECIPES = {
-    "small": _Recipe(batch=4, adversarial=1, cycle=5, identity=1, structure=2),
-    "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0),
+    "small": _Recipe(batch=4, adversarial=1, cycle=5, identity=1, structure=2, grid=10),
+    "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0, grid=0),
 }
 
 
@@ -118,4 +119,6 @@ class CycleGan(lightning.LightningModule):
             terms["structure"] = recipe.structure * (
                 losses.structure(fake_sim, real) + losses.structure(fake_real, sim)
             )
+        if recipe.grid:
+            terms["grid"] = recipe.grid * (losses.grid(fake_sim - real) + losses.grid(fake_real - sim))
         return terms, {"real": (real, fake_real), "sim": (sim, fake_sim)}

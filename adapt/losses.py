@@ -51,3 +51,10 @@ def structure(translation: Tensor, source: Tensor) -> Tensor:
     mean_a, mean_b, aa, bb, ab = moments.unbind(dim=1)
     floor = 1e-3  # Two flat patches agree.
     return 1 - ((ab - mean_a * mean_b + floor) * ((aa - mean_a**2 + floor) * (bb - mean_b**2 + floor)).rsqrt()).mean()
+
+
+def grid(change: Tensor) -> Tensor:
+    """How much a generator's change repeats from patch to patch, which shows as a faint 4 px grid."""
+    patches = to_patches(change.float())
+    repeated = functional.avg_pool2d(patches.permute(0, 3, 1, 2), 4).unflatten(1, (PATCH_PX**2, -1))
+    return (repeated - repeated.mean(dim=1, keepdim=True)).abs().mean()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from commands import run_command
 
 from real2sim.core.devices import Frame
 from real2sim.models.generators import Generators
@@ -57,12 +58,6 @@ def opengl_rate() -> float | None:
     return max(rates)
 
 
-def command(*arguments: object) -> dict[str, Any]:
-    program = Path(sys.executable).with_name("real2sim")
-    output = subprocess.run([program, *map(str, arguments), "--json"], check=True, stdout=subprocess.PIPE).stdout
-    return dict(json.loads(output))
-
-
 def measure(folder: Path) -> list[dict[str, Any]]:
     scene, peer, rows = load_scene("insertion"), opengl_rate(), []
     for name, task, batch, target in (("plain", 2, 128, 10), ("randomized", 4, 128, None), ("plain", 2, 1, None)):
@@ -70,9 +65,11 @@ def measure(folder: Path) -> list[dict[str, Any]]:
         rows.append(row(f"Render {name}, batches of {batch} (frames/s)", ours, peer, "MuJoCo OpenGL, plain", target))
 
     # A translator is as fast untrained as trained.
-    command("record", "--camera", "rig", "--frames", 4, "--out", folder / "real")
-    command("train-cyclegan", "--domains", folder / "real", "sim", "--steps", 1, "--out", folder / "translator")
-    run = command("train-policy", "--translator", folder / "translator", "--steps", 80_000, "--out", folder / "policy")
+    run_command("record", "--camera", "rig", "--frames", 4, "--out", folder / "real")
+    run_command("train-cyclegan", "--domains", folder / "real", "sim", "--steps", 1, "--out", folder / "translator")
+    run = run_command(
+        "train-policy", "--translator", folder / "translator", "--steps", 80_000, "--out", folder / "policy"
+    )
     name = "train-policy --tasks mix, start-up included (steps/s)"
     rows.append(row(name, run["steps"] / run["seconds"], _PAPER_STEPS_PER_S, "Chen et al., as published", 5))
 

@@ -9,7 +9,7 @@ from real2sim.core.errors import InputError
 from real2sim.sim.tasks import find_task
 
 # Task 6 shows the policy what the translator will give it on the robot. Task 4 is the hardest to learn.
-DEFAULT_MIX = {1: 0.03, 2: 0.03, 3: 0.04, 4: 0.55, 5: 0.08, 6: 0.24, 7: 0.03}
+DEFAULT_MIX = {1: 0.02, 2: 0.03, 3: 0.03, 4: 0.63, 5: 0.06, 6: 0.2, 7: 0.03}
 
 
 def parse_tasks(words: Sequence[str]) -> dict[int, float]:

@@ -191,3 +191,11 @@ def test_text_stays_text_in_the_page(tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert "&lt;b&gt;cell" in page
     assert "<i>" not in page
+
+
+def test_the_demo_shows_three_baselines_when_asked(cli, edited_scene):
+    scene = edited_scene("width = 128\nheight = 128", "width = 48\nheight = 48")
+    result = cli("demo", "--scene", scene, "--baselines", "--frames", 2, "--episodes", 1, "--effort", 0.001)[1]
+    page = Path("checkpoints/demo-1/report.html").read_text()
+    assert len(result["baselines"]) == 3
+    assert all(name in page for name in result["baselines"])

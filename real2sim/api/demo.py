@@ -3,7 +3,7 @@
 import time
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from real2sim.api.record import record
 from real2sim.api.train_cyclegan import TRANSLATOR_STEPS, train_cyclegan
@@ -13,11 +13,23 @@ from real2sim.core.errors import require_positive, require_seed
 from real2sim.core.progress import say
 from real2sim.core.runs import make_empty_folder
 
+if TYPE_CHECKING:
+    from real2sim.models.pipeline import Pipeline
+
 # Name, folder and tasks of the policies that run with no translator.
 _BASELINES = (
     ("Plain-look policy (task 2), no translator", "plain-policy", ("2",)),
     ("Randomized policy (tasks 2-4), no translator", "randomized-policy", ("2", "3", "4:6")),
 )
+
+
+def train_baselines(scene: str, out: Path, steps: int = POLICY_STEPS, seed: int = 0) -> "dict[str, Pipeline | None]":
+    """Train, below `out`, the controllers to compare with. None stands for the blind spiral."""
+    from real2sim.models.pipeline import Pipeline
+
+    for _, folder, tasks in _BASELINES:
+        train_policy(tasks=tasks, scene=scene, steps=steps, out=out / folder, seed=seed, resume=True)
+    return {name: Pipeline(out / folder, None) for name, folder, _ in _BASELINES} | {"Blind spiral": None}
 
 
 def demo(
@@ -75,10 +87,8 @@ def demo(
 
     others = {}
     if baselines:
-        for name, folder, tasks in _BASELINES:
-            train_policy(tasks=tasks, scene=scene, steps=policy_steps, out=out / folder, seed=seed)
-            others[name] = evaluate_on_rig(cell, Pipeline(out / folder, None), rig, episodes, seed)
-        others["Blind spiral"] = evaluate_on_rig(cell, None, rig, episodes, seed)
+        for name, controller in train_baselines(scene, out, policy_steps, seed).items():
+            others[name] = evaluate_on_rig(cell, controller, rig, episodes, seed)
 
     times_s = list(marks_s.values())
     stages_s = {stage: end - start for stage, start, end in zip(list(marks_s)[1:], times_s, times_s[1:], strict=False)}

@@ -14,7 +14,7 @@ from real2sim.core.runs import check_training_folder
 if TYPE_CHECKING:
     from real2sim.core.scene import Scene
 
-TRANSLATOR_STEPS = {"small": 2400, "reference": 40_000}
+TRANSLATOR_STEPS = {"small": 2200, "reference": 40_000}
 _MOST_PIXELS = 2000 * 128 * 128  # Of each domain, held in memory. More frames are thinned evenly.
 
 
@@ -65,7 +65,7 @@ def train_cyclegan(
     :param domains: the real and the sim frames, each a folder under data/ or any path. With no such folder, real
         means the rig and sim means the scene's renders.
     :param scene: a built-in scene or a scene file. By default insertion, or none if the sim domain is a folder.
-    :param steps: by default 2400, or 40000 for the reference preset.
+    :param steps: by default 2200, or 40000 for the reference preset.
     :param out: by default checkpoints/SCENE/translator.
     :param seed: the same seed gives the same weights on the same machine.
     :param resume: continue a stopped run. Give the flags that it was started with.

@@ -9,7 +9,7 @@ from real2sim.core.errors import require_positive, require_seed
 from real2sim.core.progress import say
 from real2sim.core.runs import check_training_folder
 
-POLICY_STEPS = 260_000
+POLICY_STEPS = 320_000
 
 
 def train_policy(
@@ -24,7 +24,7 @@ def train_policy(
     overwrite: bool = False,
     network: Literal["small", "nature"] = "small",
     environments: int = 128,
-    learning_rate: float = 0.004,
+    learning_rate: float = 0.003,
 ) -> dict[str, Any]:
     """Train a policy with PPO on a mix of tasks.
 
