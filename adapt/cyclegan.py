@@ -33,7 +33,8 @@ class _Recipe:
 
 
 _RECIPES = {
-    "small": _Recipe(batch=4, adversarial=1, cycle=5, identity=1, structure=2, grid=10),
+    # These generators start as the identity. With the reference weights the critics can fail to pull them off it.
+    "small": _Recipe(batch=4, adversarial=1, cycle=3, identity=0.3, structure=1, grid=10),
     "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0, grid=0),
 }
 

@@ -61,7 +61,10 @@ def rig_frames(scene):
 
 def test_twins_are_found_to_a_pixel_from_a_rough_guess(scene, rig_frames):
     tips_m, frames, plain = rig_frames
-    rough = np.array([cv2.GaussianBlur(np.roll(rgb, (2, -2), (0, 1)), (0, 0), 2) for rgb in plain])
+    shifts_px = np.random.default_rng(0).integers(-3, 4, (len(plain), 2))
+    rough = np.array(
+        [cv2.GaussianBlur(np.roll(rgb, shift, (0, 1)), (0, 0), 2) for rgb, shift in zip(plain, shifts_px, strict=True)]
+    )
     states, _ = TwinFinder(scene).states(frames, rough)
     errors_m = np.linalg.norm((states[:, :3] + states[:, 3:6] - tips_m)[:, :2], axis=1)
     assert np.median(errors_m) < scene.view_width_m / scene.image.width
