@@ -12,8 +12,8 @@ _POOL_SIZE = 50
 def make_critic(preset: Preset, channels: int) -> nn.Module:
     """Scores each patch of an image: 1 for true, 0 for fake."""
     if preset == "small":
-        # A patch is 28 px: enough to judge texture, too little to care where things are.
-        convolutions = nn.Conv2d(channels, 32, 4, 4), nn.Conv2d(32, 48, 3, 2), nn.Conv2d(48, 48, 3)
+        # A patch is 32 px: enough to judge texture, too little to care where things are.
+        convolutions = nn.Conv2d(channels, 32, 4, 4), nn.Conv2d(32, 48, 4, 2), nn.Conv2d(48, 48, 3)
         layers = [layer for conv in convolutions for layer in (spectral_norm(conv), nn.LeakyReLU(0.2, inplace=True))]
         return nn.Sequential(*layers, nn.Conv2d(48, 1, 1))
     # The 70x70 PatchGAN.
