@@ -21,7 +21,7 @@ _WARM_UP_SHARE = 0.35
 _WARM_UP_BATCH = 16
 # Images of each kind in a later step.
 _RANDOMIZED, _TWINS, _CYCLED = 4, 6, 5
-_MOST_TWINS = 256
+_MOST_TWIN_PIXELS = 256 * 128 * 128  # Matching takes about 300 bytes for each.
 _ADVERSARIAL = {"real": 0.03, "sim": 0.003}  # More on the sim side, and real_to_sim invents detail.
 _IDENTITY = 0.1
 _CRITIC_LEARNING_RATE = 0.001
@@ -66,7 +66,8 @@ class AnchoredCycleGan(CycleGan):
 
     def _match_twins(self) -> None:
         count = len(self.real["rgb"])
-        indices = np.linspace(0, count - 1, min(count, _MOST_TWINS)).round().astype(int)
+        most = _MOST_TWIN_PIXELS // (self.image.width * self.image.height)
+        indices = np.linspace(0, count - 1, min(count, most)).round().astype(int)
         pieces = np.array_split(indices, -(-len(indices) // 32))
         rough = np.concatenate([self.generators.translate(take(self.real, piece), "sim")["rgb"] for piece in pieces])
         kept, twins = self._find_twins(self.real["rgb"][indices], rough)

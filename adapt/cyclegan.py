@@ -30,12 +30,14 @@ class _Recipe:
     identity: float
     structure: float
     grid: float
+    # A generator that starts as the identity sits in the kink of the cycle and identity losses, and the critics
+    # cannot pull it out. So those two grow from nothing over this share of the steps.
+    easing_in: float
 
 
 _RECIPES = {
-    # These generators start as the identity. With the reference weights the critics can fail to pull them off it.
-    "small": _Recipe(batch=4, adversarial=1, cycle=3, identity=0.3, structure=1, grid=10),
-    "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0, grid=0),
+    "small": _Recipe(batch=4, adversarial=1, cycle=6, identity=1, structure=4, grid=10, easing_in=0.3),
+    "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0, grid=0, easing_in=0),
 }
 
 
@@ -112,10 +114,10 @@ class CycleGan(lightning.LightningModule):
             fake_sim, same_sim = to_sim(torch.cat([real, sim[:1]])).split(recipe.batch)
             fake_real, same_real = to_real(torch.cat([sim, real[:1]])).split(recipe.batch)
             back_real, back_sim = to_real(fake_sim), to_sim(fake_real)
-        terms = {
-            "cycle": recipe.cycle * (losses.absolute(back_real, real) + losses.absolute(back_sim, sim)),
-            "identity": recipe.identity * (losses.absolute(same_real, real[:1]) + losses.absolute(same_sim, sim[:1])),
-        }
+        eased = min(1, step / (recipe.easing_in * self.spec.steps)) if recipe.easing_in else 1
+        cycle = losses.absolute(back_real, real) + losses.absolute(back_sim, sim)
+        identity = losses.absolute(same_real, real[:1]) + losses.absolute(same_sim, sim[:1])
+        terms = {"cycle": eased * recipe.cycle * cycle, "identity": eased * recipe.identity * identity}
         if recipe.structure:
             terms["structure"] = recipe.structure * (
                 losses.structure(fake_sim, real) + losses.structure(fake_real, sim)

@@ -16,7 +16,7 @@ from PIL import Image
 from real2sim.adapt.anchored import AnchoredCycleGan
 from real2sim.adapt.cyclegan import CycleGan, take
 from real2sim.core.progress import Report, progress
-from real2sim.core.runs import make_folder, replacing
+from real2sim.core.runs import MODEL_FILE, make_folder, replacing
 from real2sim.core.sim_batch import SimBatch, SimSource, TwinSource
 from real2sim.models.checkpoint import TranslatorSpec
 from real2sim.models.training import TrainingRun, reseed
@@ -98,6 +98,9 @@ def train_translator(
         _lightning_kept_in_hand(),
     ):
         make_folder(folder / "pictures")
+        if run.first_step == 0 and (folder / MODEL_FILE).exists():  # The grids of the model that is being replaced.
+            for grid in (folder / "pictures").glob("[0-9]" * 6 + ".png"):
+                grid.unlink()
         trainer = lightning.Trainer(
             accelerator="cpu",
             max_epochs=1,

@@ -10,7 +10,7 @@ from stable_baselines3.common.logger import Logger
 from torch import Tensor
 
 from real2sim.models.checkpoint import PolicySpec
-from real2sim.models.optimizers import descend, muon_and_adam, warm_then_decay
+from real2sim.models.optimizers import descend, muon_and_adam, require_finite, warm_then_decay
 from real2sim.rl.policy import AsymmetricPolicy
 from real2sim.rl.vec_env import TaskMixEnv
 
@@ -73,6 +73,7 @@ class GuidedPPO(PPO):
                 losses = self._losses(batch)
                 total = torch.stack([_LOSS_WEIGHTS[name] * loss for name, loss in losses.items()]).sum()
                 descend(self.optimizers, total, learning_rate, self.num_timesteps)
+        require_finite(self.policy, self.num_timesteps)
         self.losses = {name: loss.item() for name, loss in losses.items()}
 
     def _losses(self, batch: Any) -> dict[str, Tensor]:

@@ -11,6 +11,11 @@ def compile_model(scene: Scene, *, physics_only: bool = False) -> mujoco.MjModel
     """`physics_only` drops the geoms that collide with nothing, whose poses MuJoCo would compute in every substep."""
     try:
         spec = mujoco.MjSpec.from_string(scene.mjcf)
+        if files := [asset.file for asset in (*spec.meshes, *spec.textures, *spec.hfields) if asset.file]:
+            raise InputError(
+                f"The MJCF of scene '{scene.name}' names the file {files[0]}, which a checkpoint could not hold. "
+                "Write its data inline."
+            )
         spec.compiler.discardvisual = physics_only
         return spec.compile()
     except ValueError as error:

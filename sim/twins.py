@@ -51,23 +51,14 @@ class TwinFinder:
         self._palette: np.ndarray | None = None  # The real colour for each key. None: the plain look.
         pixel_m, pixel_rad = scene.view_width_m / scene.image.width, 1 / scene.camera.focal_px[0]
         # Each moves the picture by about a pixel.
-        self._nudges = np.array(
-            [
-                *[0.8 * pixel_m, 0.8 * pixel_m, 3 * pixel_m] * 2,
-                *[0.8 * pixel_rad] * 2,
-                3 * pixel_rad,
-                *[pixel_m / 2] * 2,
-            ]
+        point_m, turn_rad = (
+            [0.8 * pixel_m, 0.8 * pixel_m, 3 * pixel_m],
+            [0.8 * pixel_rad, 0.8 * pixel_rad, 3 * pixel_rad],
         )
+        self._nudges = np.array([*point_m, *point_m, *turn_rad, pixel_m / 2, pixel_m / 2])
         spread = scene.randomization
-        limits = [
-            1,
-            1,
-            1,
-            *scene.skill.grip_error_m,
-            *[np.radians(spread.mount_turn_deg)] * 3,
-            *[spread.mount_shift_m] * 2,
-        ]
+        mount_limits = np.repeat([np.radians(spread.mount_turn_deg), spread.mount_shift_m], [3, 2])
+        limits = [1, 1, 1, *scene.skill.grip_error_m, *mount_limits]  # The hand may be anywhere.
         self._prior_stds = np.array(limits) / 2 + 1e-9
 
     def _render(self, states: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:

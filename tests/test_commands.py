@@ -164,6 +164,7 @@ def test_models_of_different_scenes_or_kinds_are_refused(cli, refusal, models, e
     [
         (["--camera", "/dev/video99"], "Cannot open camera /dev/video99"),
         (["--camera", "absent.mp4"], "absent.mp4 does not exist"),
+        (["--camera", "rig", "--steps", "many"], "not valid"),
         (["--camera", "rig:x"], "rig:SEED"),
         (["--camera", "rig", "--steps", 0], "--steps must be above 0"),
         (["--camera", "rig", "--save", "run.txt"], ".mp4"),

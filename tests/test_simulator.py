@@ -160,3 +160,9 @@ def test_rigid_transforms_agree_with_scipy_and_mount_errors_keep_their_limits():
 def test_a_faulty_scene_file_names_its_fault(edited_scene, old, new, message):
     with pytest.raises(InputError, match=message):
         Simulator(load_scene(edited_scene(old, new)), [2])
+
+
+def test_a_scene_that_a_checkpoint_could_not_hold_is_refused(scene):
+    mjcf = scene.mjcf.replace("<asset>", '<asset><mesh name="part" file="part.stl"/>')
+    with pytest.raises(InputError, match=r"part\.stl.*inline"):
+        Simulator(scene.model_copy(update={"mjcf": mjcf}), [2])

@@ -120,3 +120,10 @@ def test_logs_hold_each_task_sigma_losses_and_pictures(cli, tiny_demo):
     )
     assert tags["images"]
     assert len(list((folder / "pictures").glob("*.png"))) == 10
+
+
+def test_weights_that_the_last_update_ruined_are_not_saved(refusal, noise_folder):
+    flags = "--domains", noise_folder("a"), "a", "--steps", 1, "--learning-rate", "inf", "--out", "run"
+    assert "--learning-rate must" in refusal("train-cyclegan", *flags)
+    assert "NaN" in refusal("train-cyclegan", *flags[:5], "--learning-rate", 1e300, "--out", "run")
+    assert not Path("run/model.json").exists()

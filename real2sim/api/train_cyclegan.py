@@ -1,6 +1,7 @@
 """`real2sim train-cyclegan`."""
 
 import hashlib
+import shutil
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,7 +13,11 @@ from real2sim.core.progress import say
 from real2sim.core.runs import check_training_folder
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from real2sim.core.devices import Origin
     from real2sim.core.scene import Scene
+    from real2sim.models.preparation import Preparation
 
 TRANSLATOR_STEPS = {"small": 2200, "reference": 40_000}
 _MOST_PIXELS = 2000 * 128 * 128  # Of each domain, held in memory. More frames are thinned evenly.
@@ -34,14 +39,23 @@ def _rig_recording(scene: str, cell: "Scene") -> Path:
     folder = Path("data") / f"rig-{cell.name}-{cell.fingerprint()}"
     say(f"There is no data/real, so this trains on the rig, a simulated stand-in for a real cell. Its frames: {folder}")
     if not folder.exists():
-        import shutil
-
         partial = folder.with_name(f".partial-{folder.name}")
         shutil.rmtree(partial, ignore_errors=True)
         if record(camera="rig", out=partial, scene=scene)["stop_reason"] == "interrupted":
             raise KeyboardInterrupt
         partial.rename(folder)
     return folder
+
+
+def _load(
+    path: Path, preparation: "Preparation", depth_scale_m: float | None
+) -> "tuple[dict[str, np.ndarray], Origin]":
+    from real2sim.frames.source import open_frames
+
+    files, image = open_frames(path, depth_scale_m), preparation.image
+    images = preparation.batch(files.spread(_MOST_PIXELS // (image.width * image.height)))
+    say(f"Using {len(images['rgb'])} of the {len(files)} {'rig ' * (files.origin == 'rig')}frames in {path}.")
+    return images, files.origin
 
 
 def train_cyclegan(
@@ -79,7 +93,6 @@ def train_cyclegan(
     """
     from real2sim.core.camera import ImageFormat
     from real2sim.core.schema import parse_settings
-    from real2sim.frames.source import open_frames
     from real2sim.sim.scenes import load_scene
 
     started_s = time.monotonic()
@@ -102,12 +115,9 @@ def train_cyclegan(
     from real2sim.models.preparation import Preparation
 
     if has_work and real_path:
-        preparation, most = Preparation(image=image, flip=flip_real), _MOST_PIXELS // (image.width * image.height)
-        real_files = open_frames(real_path, depth_scale)
-        real = preparation.batch(real_files.spread(most))
-        sim = Preparation(image=image).batch(open_frames(sim_path, depth_scale).spread(most)) if sim_path else {}
-        sim_origin = f"{len(sim['rgb'])} from {sim_path}" if sim else "the scene's renders"
-        say(f"Real frames: {len(real['rgb'])} from {real_path}. Sim: {sim_origin}.")
+        preparation = Preparation(image=image, flip=flip_real)
+        real, origin = _load(real_path, preparation, depth_scale)
+        sim = _load(sim_path, Preparation(image=image), depth_scale)[0] if sim_path else {}
         digest = hashlib.sha256()
         for array in (*real.values(), *sim.values()):
             digest.update(array.tobytes())
@@ -118,7 +128,7 @@ def train_cyclegan(
             preset=preset,
             scene=cell,
             preparation=preparation,
-            origin=real_files.origin,
+            origin=origin,
             frames_sha256=digest.hexdigest(),
         )
 

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -44,24 +44,25 @@ def translate(
     model = Translator.load(model_folder(translator, scene, "translator"))
     make_empty_folder(out)
 
-    def translated() -> Iterator[Frame]:
-        remaining, done = iter(frames), 0
-        while batch := model.translate_frames(islice(remaining, _BATCH), to):
+    def translated() -> Iterator[tuple[Path, Frame]]:
+        remaining, done = frames.with_files(), 0
+        while batch := list(islice(remaining, _BATCH)):
+            paths, originals = zip(*batch, strict=True)
+            yield from zip(paths, model.translate_frames(originals, to), strict=True)
             report(done := done + len(batch))
-            yield from batch
 
-    names = [path.relative_to(source) if source.is_dir() else Path(path.name) for path in frames.files]
-    stems = Counter(str(name.with_suffix("")).lower() for name in names)
+    names = {path: path.relative_to(source) if source.is_dir() else Path(path.name) for path in frames.files}
+    stems = Counter(str(name.with_suffix("")).lower() for name in names.values())
     with progress("frames", len(frames)) as report:
-        results = translated()
-        for path, name, count in zip(frames.files, names, frames.counts, strict=True):
-            # a.jpg beside a.png must not come out under one name.
-            stem = name.with_suffix("") if stems[str(name.with_suffix("")).lower()] == 1 else name
+        for path, results in groupby(translated(), key=lambda result: result[0]):
+            stem = names[path].with_suffix("")
+            if stems[str(stem).lower()] > 1:  # a.jpg beside a.png must not come out under one name.
+                stem = names[path]
             make_folder((out / stem).parent)
             if is_video(path):
                 with VideoWriter(out / f"{stem}.mp4", video_rate_hz(path)) as video:
-                    for frame in islice(results, count):
+                    for _, frame in results:
                         video.write(frame.rgb)
             else:
-                write_frame(out / f"{stem}.png", next(results))
+                write_frame(out / f"{stem}.png", next(results)[1])
     return {"frames": len(frames), "out": str(out), "seconds": time.monotonic() - started_s}

@@ -40,6 +40,10 @@ def _run(arguments: list[str]) -> tuple[dict[str, Any], int]:
     except (Real2SimError, OSError) as error:  # A full disk or a locked folder is no fault of the program either.
         say(f"Error: {error}")
         return {"error": str(error)}, BAD_INPUT
+    except SystemExit as stop:
+        if not stop.code:  # --help
+            raise
+        return {"error": "The command line is not valid. See stderr."}, BAD_INPUT
     except KeyboardInterrupt:
         return {"error": "interrupted"}, INTERRUPTED
     if result.get("safety_stop"):

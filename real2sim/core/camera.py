@@ -7,8 +7,8 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from real2sim.core.schema import Settings, Vector3
 
-# The networks halve an image five times; above the upper bound a training batch outgrows a laptop's memory.
-ImageSide = Annotated[int, Field(ge=48, le=1024)]
+# Below these bounds the networks run out of pixels, and above them training outgrows a laptop's memory.
+ImageSide = Annotated[int, Field(ge=48, le=512)]
 
 
 class ImageFormat(Settings):

@@ -1,5 +1,7 @@
 """The errors a user can act on. The command line prints them without a traceback."""
 
+import math
+
 
 class Real2SimError(Exception):
     """Base class. The message names the cause and the fix."""
@@ -20,9 +22,9 @@ class TrainingDiverged(Real2SimError):
 
 
 def require_positive(**values: float | None) -> None:
-    """Refuse zero, negative and NaN values, naming each by its flag. None means 'not given'."""
+    """Refuse zero, negative, infinite and NaN values, naming each by its flag. None means 'not given'."""
     for name, value in values.items():
-        if value is not None and not value > 0:
+        if value is not None and not 0 < value < math.inf:
             raise InputError(f"--{name.replace('_', '-')} must be above 0, but is {value}.")
 
 

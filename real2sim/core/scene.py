@@ -58,7 +58,7 @@ class Randomization(Settings):
 
 
 class Scene(Settings):
-    name: Annotated[str, Field(pattern=r"^\w[\w .-]*$")]  # Also a folder name under checkpoints/.
+    name: Annotated[str, Field(pattern=r"^[^./\\][^/\\]*$")]  # Also a folder name under checkpoints/.
     mjcf: str = Field(repr=False)  # The model's text, so that a checkpoint needs no other file.
     control_hz: PositiveFloat
     step_limit: PositiveInt

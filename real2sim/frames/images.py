@@ -48,7 +48,7 @@ def read_depth_m(path: Path, depth_scale_m: float) -> np.ndarray:
     """(H, W) float32, 0 = no reading."""
     image = _open_upright(path)
     if not _is_16_bit(image):
-        raise InputError(f"{path} is not 16-bit grey, as depth must be. Export it again as uint16, or use RGB only.")
+        raise InputError(f"{path} is not 16-bit grey, as depth must be. Export it again as uint16, or move it away.")
     raw = np.asarray(image)
     return np.where(raw == _SATURATED, 0, raw * depth_scale_m).astype(np.float32)
 

@@ -7,9 +7,8 @@ from typing import Any
 from pydantic import PositiveFloat
 
 from real2sim.core.devices import Frame, Origin
-from real2sim.core.errors import InputError
 from real2sim.core.runs import make_empty_folder
-from real2sim.core.schema import Settings, parse_settings
+from real2sim.core.schema import Settings, read_versioned
 from real2sim.frames.images import MILLIMETRE_M, write_frame
 
 FORMAT_VERSION = 1
@@ -25,16 +24,7 @@ class Header(Settings):
 def read_header(folder: Path) -> Header:
     """What a folder says of its frames. One that is no recording holds camera frames, with depth in millimetres."""
     path = folder / _HEADER_FILE
-    if not path.exists():
-        return Header()
-    try:
-        values = json.loads(path.read_bytes())
-        is_newer = values["format_version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
-    if is_newer:
-        raise InputError(f"{folder} was recorded by a newer real2sim. Upgrade real2sim to open it.")
-    return parse_settings(Header, values, path)
+    return read_versioned(Header, path, FORMAT_VERSION) if path.exists() else Header()
 
 
 class RecordingWriter:

@@ -31,28 +31,27 @@ class FrameFiles:
         return "rig" if any(header.origin == "rig" for header in self.headers.values()) else "camera"
 
     @functools.cached_property
-    def counts(self) -> list[int]:
-        """The number of frames in each file."""
+    def _counts(self) -> list[int]:
         return [count_video_frames(path) if is_video(path) else 1 for path in self.files]
 
     def __len__(self) -> int:
-        return sum(self.counts)
+        return sum(self._counts)
 
     def __iter__(self) -> Iterator[Frame]:
         return self.spread(len(self))
 
-    def _read(self, path: Path, first: int, stride: int) -> Iterator[Frame]:
-        if is_video(path):
-            yield from read_video(path, first, stride)
-        else:
-            yield read_frame(path, self.depth_scale_m or self.headers[path.parent].depth_scale_m)
-
     def spread(self, most: int) -> Iterator[Frame]:
         """At most `most` frames, evenly spaced over all the files."""
-        stride, first = -(-len(self) // most), 0
-        for path, count in zip(self.files, self.counts, strict=True):
-            if first < count:
-                yield from self._read(path, first, stride)
+        return (frame for _, frame in self.with_files(-(-len(self) // most)))
+
+    def with_files(self, stride: int = 1) -> Iterator[tuple[Path, Frame]]:
+        """Every `stride`th frame, with the file that it is from."""
+        first = 0
+        for path, count in zip(self.files, self._counts, strict=True):
+            if first < count and is_video(path):
+                yield from ((path, frame) for frame in read_video(path, first, stride))
+            elif first < count:
+                yield path, read_frame(path, self.depth_scale_m or self.headers[path.parent].depth_scale_m)
             first = (first - count) % stride
 
 

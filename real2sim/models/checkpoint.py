@@ -1,7 +1,6 @@
 """A finished model on disk: `weights.safetensors` and `model.json`. docs/checkpoints.md describes the format."""
 
 import hashlib
-import json
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -14,7 +13,7 @@ from real2sim.core.devices import Origin
 from real2sim.core.errors import InputError
 from real2sim.core.runs import MODEL_FILE, RESUME_FILE, replacing
 from real2sim.core.scene import Scene
-from real2sim.core.schema import Settings, parse_settings
+from real2sim.core.schema import Settings, read_versioned
 from real2sim.models.actors import Network
 from real2sim.models.generators import Preset
 from real2sim.models.preparation import Preparation
@@ -85,14 +84,7 @@ def read_spec(folder: Path, kind: type[Spec]) -> tuple[Spec, str]:
         if (folder / RESUME_FILE).exists():
             raise InputError(f"{folder} is unfinished. Run `real2sim {_TRAINERS[wanted]}` again with --resume.")
         raise InputError(f"There is no {wanted} in {folder}. Train one with `real2sim {_TRAINERS[wanted]}`.")
-    try:
-        values = json.loads(path.read_bytes())
-        is_newer = values["format_version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is truncated or damaged ({error}). Copy the folder again, or retrain.") from error
-    if is_newer:
-        raise InputError(f"{folder} was written by a newer real2sim. Upgrade real2sim to open it.")
-    description = parse_settings(_Description, values, path)
+    description = read_versioned(_Description, path, FORMAT_VERSION)
     if not isinstance(description.spec, kind):
         raise InputError(f"{folder} holds a {description.spec.kind}, but a {wanted} is needed here.")
     return description.spec, description.weights_sha256

@@ -74,6 +74,12 @@ def descend(optimizers: Sequence[Optimizer], loss: Tensor, learning_rate: float,
         optimizer.step()
 
 
+def require_finite(network: nn.Module, step: int) -> None:
+    """`descend` sees a NaN only in the next loss, and the weights may be used or saved before there is one."""
+    if not all(parameter.isfinite().all() for parameter in network.parameters()):
+        raise TrainingDiverged(step)
+
+
 def warm_then_decay(fraction_done: float) -> float:
     """The share of the full learning rate: a short warm-up, a plateau, and a straight fall over the last two thirds."""
     return min(0.05 + fraction_done / 0.02, 1.0, 1.5 * (1 - fraction_done))

@@ -30,7 +30,7 @@ class Pipeline:
             if self.translator.spec.scene is None and self.translator.sha256 != self.spec.translator_sha256:
                 raise InputError(
                     f"The translator in {translator} was made from two folders, with no scene, and the policy in "
-                    f"{policy} was not trained with it. Train the policy with this --translator."
+                    f"{policy} was not trained with it. Train the policy with it, or give another --translator."
                 )
             self.preparation = self.translator.spec.preparation
 

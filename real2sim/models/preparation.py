@@ -60,7 +60,7 @@ class Preparation(Settings):
 
     def batch(self, frames: Iterable[Frame]) -> dict[str, np.ndarray]:
         prepared = [self(frame) for frame in frames]
-        return {key: np.concatenate([images[key] for images in prepared]) for key in prepared[0]} if prepared else {}
+        return {key: np.concatenate([images[key] for images in prepared]) for key in prepared[0]}
 
     def _checked_depth_m(self, frame: Frame) -> np.ndarray:
         if frame.depth_m is None or self.image.depth_range_m is None:

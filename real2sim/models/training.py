@@ -14,6 +14,7 @@ from real2sim.core.errors import InputError
 from real2sim.core.progress import say
 from real2sim.core.runs import RESUME_FILE, make_folder, replacing
 from real2sim.models.checkpoint import PolicySpec, TranslatorSpec, save_model
+from real2sim.models.optimizers import require_finite
 
 _SAVE_PERIOD_S = 5
 
@@ -77,5 +78,6 @@ class TrainingRun:
             self._save(step)
 
     def finish(self, network: nn.Module) -> None:
+        require_finite(network, self._spec.steps)
         save_model(self.folder, self._spec, network)
         self._path.unlink()

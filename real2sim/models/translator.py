@@ -36,8 +36,7 @@ class Translator:
     def translate_frames(self, frames: Iterable[Frame], to: Domain) -> list[Frame]:
         """Frames of any size. Real ones, going in or coming out, are the way up that the camera gives them."""
         preparation = self.spec.preparation
-        if not (images := (preparation if to == "sim" else Preparation(image=preparation.image)).batch(frames)):
-            return []
+        images = (preparation if to == "sim" else Preparation(image=preparation.image)).batch(frames)
         images = self.translate(images, to)
         if to == "real":
             images = {key: preparation.flipped(torch.from_numpy(value)).numpy() for key, value in images.items()}
