@@ -1,6 +1,7 @@
 """The CycleGAN as a Lightning module, for two sets of unpaired frames."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import lightning
 import numpy as np
@@ -12,7 +13,7 @@ from real2sim.adapt import augment, losses
 from real2sim.adapt.critics import ImagePool, make_critic
 from real2sim.core.sim_batch import SimSource
 from real2sim.models.checkpoint import TranslatorSpec
-from real2sim.models.generators import Generators
+from real2sim.models.generators import Generators, SmallGenerator
 from real2sim.models.optimizers import descend, muon_and_adam, warm_then_decay
 from real2sim.models.tensors import encode, fast_math
 from real2sim.models.training import reseed
@@ -30,14 +31,11 @@ class _Recipe:
     identity: float
     structure: float
     grid: float
-    # A generator that starts as the identity sits in the kink of the cycle and identity losses, and the critics
-    # cannot pull it out. So those two grow from nothing over this share of the steps.
-    easing_in: float
 
 
 _RECIPES = {
-    "small": _Recipe(batch=4, adversarial=1, cycle=6, identity=1, structure=4, grid=10, easing_in=0.3),
-    "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0, grid=0, easing_in=0),
+    "small": _Recipe(batch=4, adversarial=1, cycle=6, identity=0.3, structure=2, grid=3),
+    "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0, grid=0),
 }
 
 
@@ -58,6 +56,8 @@ class CycleGan(lightning.LightningModule):
         self.image = image = spec.preparation.image
         self._recipe = _RECIPES[spec.preset]
         self.generators = Generators(spec.preset, image, anchored=spec.anchored)
+        if spec.preset == "small" and not spec.anchored:
+            self._match_mean_colours()
         self.critics = nn.ModuleDict({domain: make_critic(spec.preset, image.channels) for domain in _DOMAINS})
         self.critics.to(memory_format=torch.channels_last)
         self.pools = nn.ModuleDict(
@@ -69,6 +69,15 @@ class CycleGan(lightning.LightningModule):
             if spec.anchored
             else [Adam(self.generators.parameters(), betas=(0.5, 0.999), fused=True)]
         )
+
+    def _match_mean_colours(self) -> None:
+        """The identity sits in the kink of the cycle and identity losses, where the critics may never move it."""
+        real = take(self.real, slice(None, None, 1 + len(self.real["rgb"]) // 64))
+        sim = self.sim(64, np.random.default_rng(0)).plain
+        shift = encode(sim, self.image).mean(dim=(0, 2, 3)) - encode(real, self.image).mean(dim=(0, 2, 3))
+        shift[3:] = 0  # Depth stays metric.
+        cast(SmallGenerator, self.generators.real_to_sim).start_by_adding(shift)
+        cast(SmallGenerator, self.generators.sim_to_real).start_by_adding(-shift)
 
     def configure_optimizers(self) -> list[Optimizer]:
         return [*self._generator_optimizers, self._critic_optimizer]
@@ -114,10 +123,9 @@ class CycleGan(lightning.LightningModule):
             fake_sim, same_sim = to_sim(torch.cat([real, sim[:1]])).split(recipe.batch)
             fake_real, same_real = to_real(torch.cat([sim, real[:1]])).split(recipe.batch)
             back_real, back_sim = to_real(fake_sim), to_sim(fake_real)
-        eased = min(1, step / (recipe.easing_in * self.spec.steps)) if recipe.easing_in else 1
         cycle = losses.absolute(back_real, real) + losses.absolute(back_sim, sim)
         identity = losses.absolute(same_real, real[:1]) + losses.absolute(same_sim, sim[:1])
-        terms = {"cycle": eased * recipe.cycle * cycle, "identity": eased * recipe.identity * identity}
+        terms = {"cycle": recipe.cycle * cycle, "identity": recipe.identity * identity}
         if recipe.structure:
             terms["structure"] = recipe.structure * (
                 losses.structure(fake_sim, real) + losses.structure(fake_real, sim)

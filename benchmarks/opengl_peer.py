@@ -1,6 +1,6 @@
-"""MuJoCo's own renderer at its fastest settings. It runs in its own process, since OSMesa and torch each bring an LLVM.
+"""MuJoCo's own renderer. It runs in its own process, since OSMesa and torch each bring an LLVM.
 
-Usage: opengl_peer.py SECONDS. It prints frames per second.
+Usage: opengl_peer.py SECONDS stock|fastest. It prints frames per second.
 """
 
 import os
@@ -16,16 +16,18 @@ from real2sim.sim.model import mjcf_with_camera
 from real2sim.sim.scenes import load_scene
 
 
-def frames_per_second(seconds: float) -> float:
+def frames_per_second(seconds: float, *, fastest: bool) -> float:
     scene = load_scene("insertion")
     model = mujoco.MjModel.from_xml_string(mjcf_with_camera(scene))
-    model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
-    model.vis.quality.numquads = model.vis.quality.numstacks = 1  # No needless triangles on flat faces.
+    if fastest:
+        model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
+        model.vis.quality.numquads = model.vis.quality.numstacks = 1  # No needless triangles on flat faces.
     model.geom("shell").group = 3
     data, rng, frames = mujoco.MjData(model), np.random.default_rng(0), 0
     with mujoco.Renderer(model, scene.image.height, scene.image.width, max_geom=model.ngeom) as renderer:
-        renderer.scene.flags[:] = False
-        renderer.scene.flags[mujoco.mjtRndFlag.mjRND_CULL_FACE] = True
+        if fastest:
+            renderer.scene.flags[:] = False
+            renderer.scene.flags[mujoco.mjtRndFlag.mjRND_CULL_FACE] = True
         renderer.render()
         started_s = time.perf_counter()
         while (elapsed_s := time.perf_counter() - started_s) < seconds:
@@ -39,4 +41,4 @@ def frames_per_second(seconds: float) -> float:
 
 
 if __name__ == "__main__":
-    print(frames_per_second(float(sys.argv[1])))
+    print(frames_per_second(float(sys.argv[1]), fastest=sys.argv[2] == "fastest"))

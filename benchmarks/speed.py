@@ -46,24 +46,30 @@ def row(name: str, ours: float, peer: float | None, peer_name: str, target: floa
     }
 
 
-def opengl_rate() -> float | None:
-    """The better of one threaded process and one process per core. None where there is no OpenGL."""
-    command, rates = [sys.executable, str(Path(__file__).with_name("opengl_peer.py")), str(_SECONDS)], []
-    for processes, env in ((1, {}), (THREADS, {"LP_NUM_THREADS": "0"})):
-        running = [subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE) for _ in range(processes)]
-        outputs = [process.communicate()[0] for process in running]
-        if any(process.returncode for process in running):
-            return None
-        rates.append(sum(map(float, outputs)))
-    return max(rates)
+def opengl_rate(settings: str, processes: int) -> float | None:
+    """Frames a second of all the processes together. None where there is no OpenGL."""
+    command = [sys.executable, str(Path(__file__).with_name("opengl_peer.py")), str(_SECONDS), settings]
+    env = os.environ | ({"LP_NUM_THREADS": "0"} if processes > 1 else {})
+    running = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for _ in range(processes)]
+    outputs = [process.communicate()[0] for process in running]
+    return None if any(process.returncode for process in running) else sum(map(float, outputs))
 
 
-def measure(folder: Path) -> list[dict[str, Any]]:
-    scene, peer, rows = load_scene("insertion"), opengl_rate(), []
-    for name, task, batch, target in (("plain", 2, 128, 10), ("randomized", 4, 128, None), ("plain", 2, 1, None)):
+def rendering() -> list[dict[str, Any]]:
+    peers = {
+        "mujoco.Renderer as it comes": opengl_rate("stock", 1),
+        "mujoco.Renderer tuned, one process per core": opengl_rate("fastest", THREADS),
+    }
+    scene, rows = load_scene("insertion"), []
+    for look, task, batch, target in (("plain", 2, 128, 10), ("randomized", 4, 128, None), ("plain", 2, 1, None)):
         ours = batch * rate(Simulator(scene, [task] * batch, seed=0).render)
-        rows.append(row(f"Render {name}, batches of {batch} (frames/s)", ours, peer, "MuJoCo OpenGL, plain", target))
+        name = f"Render {look}, batches of {batch} (frames/s)"
+        rows += [row(name, ours, peer, peer_name, target) for peer_name, peer in peers.items()]
+    return rows
 
+
+def learning(folder: Path) -> list[dict[str, Any]]:
+    scene, rows = load_scene("insertion"), []
     # A translator is as fast untrained as trained.
     run_command("record", "--camera", "rig", "--frames", 4, "--out", folder / "real")
     run_command("train-cyclegan", "--domains", folder / "real", "sim", "--steps", 1, "--out", folder / "translator")
@@ -84,7 +90,7 @@ def measure(folder: Path) -> list[dict[str, Any]]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        rows = measure(Path(folder))
+        rows = rendering() + learning(Path(folder))
     if "--json" in sys.argv:
         print(json.dumps({"rows": rows}))
         return

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from real2sim.api.record import record
-from real2sim.api.train_cyclegan import TRANSLATOR_STEPS, train_cyclegan
+from real2sim.api.train_cyclegan import RECIPES, train_cyclegan
 from real2sim.api.train_policy import POLICY_STEPS, train_policy
 from real2sim.api.wiring import DEFAULT_SCENE
 from real2sim.core.errors import require_positive, require_seed
@@ -68,7 +68,7 @@ def demo(
     out = Path(out or next(path for index in count(1) if not (path := Path(f"checkpoints/demo-{index}")).exists()))
     make_empty_folder(out)
     real, translator, policy = out / "real", out / "translator", out / "policy"
-    translator_steps = max(1, round(effort * TRANSLATOR_STEPS["small"]))
+    translator_steps = max(1, round(effort * RECIPES["scene"][0]))
     policy_steps = max(1, round(effort * POLICY_STEPS))
 
     say(f"Running on rig {rig}, a path-traced stand-in for a real cell. Results go to {out}.")

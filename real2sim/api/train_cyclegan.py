@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from real2sim.core.scene import Scene
     from real2sim.models.preparation import Preparation
 
-TRANSLATOR_STEPS = {"small": 2200, "reference": 40_000}
+# Steps and learning rate of each way to train.
+RECIPES = {"scene": (2200, 0.012), "folders": (1000, 0.0007), "reference": (40_000, 0.0002)}
 _MOST_PIXELS = 2000 * 128 * 128  # Of each domain, held in memory. More frames are thinned evenly.
 
 
@@ -79,7 +80,7 @@ def train_cyclegan(
     :param domains: the real and the sim frames, each a folder under data/ or any path. With no such folder, real
         means the rig and sim means the scene's renders.
     :param scene: a built-in scene or a scene file. By default insertion, or none if the sim domain is a folder.
-    :param steps: by default 2200, or 40000 for the reference preset.
+    :param steps: by default 2200 with a scene, 1000 without, and 40000 for the reference preset.
     :param out: by default checkpoints/SCENE/translator.
     :param seed: the same seed gives the same weights on the same machine.
     :param resume: continue a stopped run. Give the flags that it was started with.
@@ -89,7 +90,7 @@ def train_cyclegan(
     :param size: width and height to train at, with no scene. By default 128 128.
     :param depth_range: near and far in metres, to train on RGB-D with no scene.
     :param depth_scale: metres per unit in depth files. By default a recording's own, else 0.001.
-    :param learning_rate: by default 0.012 with a scene, 0.001 without, and 0.0002 for the reference preset.
+    :param learning_rate: by default 0.012 with a scene, 0.0007 without, and 0.0002 for the reference preset.
     """
     from real2sim.core.camera import ImageFormat
     from real2sim.core.schema import parse_settings
@@ -121,10 +122,11 @@ def train_cyclegan(
         digest = hashlib.sha256()
         for array in (*real.values(), *sim.values()):
             digest.update(array.tobytes())
+        default_steps, default_rate = RECIPES[preset if preset == "reference" else "scene" if cell else "folders"]
         spec = TranslatorSpec(
-            steps=steps or TRANSLATOR_STEPS[preset],
+            steps=steps or default_steps,
             seed=seed,
-            learning_rate=learning_rate or (0.0002 if preset == "reference" else 0.012 if cell else 0.001),
+            learning_rate=learning_rate or default_rate,
             preset=preset,
             scene=cell,
             preparation=preparation,

@@ -17,6 +17,8 @@ Domain = Literal["sim", "real"]
 Preset = Literal["small", "reference"]
 MASKED_PARTS = (Part.TARGET, Part.HELD)
 PATCH_PX = 4
+# Colours need far smaller numbers than logits. These let both heads learn at one rate.
+_IMAGE_SCALE, _LOGIT_SCALE = 0.25, 4
 
 
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -65,7 +67,9 @@ class SmallGenerator(nn.Module):
             # Without the norm, what comes up from below outgrows the skip and all fine detail is lost.
             self.narrow.insert(0, nn.Sequential(nn.Conv2d(coarse, fine, 1), nn.GroupNorm(1, fine)))
             self.up.insert(0, _conv(fine, fine))
-        self.widen = nn.Sequential(nn.Conv2d(32, 64, 1), nn.ReLU(inplace=True))
+        # The quickest way back to the identity is to switch every unit off, and a ReLU would never come on again.
+        last_activation = nn.LeakyReLU(0.2, inplace=True) if residual else nn.ReLU(inplace=True)
+        self.widen = nn.Sequential(nn.Conv2d(32, 64, 1), last_activation)
         self.head = _head(channels)
         self.mask_head = _head(len(MASKED_PARTS)) if masks else None
 
@@ -79,15 +83,18 @@ class SmallGenerator(nn.Module):
             features = features + block(features)
         return self.widen(features).permute(0, 2, 3, 1)
 
-    # Colours need far smaller numbers than logits. The two factors let both heads learn at one rate.
+    def start_by_adding(self, shift: Tensor) -> None:
+        """Make an untrained network add a (channels,) constant to its output."""
+        self.head.bias.data.copy_(shift.repeat(PATCH_PX**2) / _IMAGE_SCALE)
+
     def image_patches(self, features: Tensor) -> Tensor:
-        return self.head(features) * 0.25
+        return self.head(features) * _IMAGE_SCALE
 
     def mask_logits(self, features: Tensor) -> Tensor:
         """In patches, with a channel for each of MASKED_PARTS."""
         if self.mask_head is None:
             raise ValueError("Only a generator that was trained with a scene has a mask head.")
-        return self.mask_head(features) * 4
+        return self.mask_head(features) * _LOGIT_SCALE
 
     def forward(self, pixels: Tensor) -> Tensor:
         image = from_patches(self.image_patches(self.features(pixels)), pixels.shape[2:])
