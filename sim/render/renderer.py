@@ -41,10 +41,6 @@ class Renderer:
             geom_labels = np.append(np.arange(model.ngeom), -1)
         self._face_labels = geom_labels[np.append(geoms[self._geometry.face_geom], -1)].astype(np.int32)
 
-    @property
-    def triangles(self) -> int:
-        return len(self._geometry.faces)
-
     def model_looks(self, count: int) -> Looks:
         """`count` copies of the model's own materials and lights, for the caller to change."""
         return Looks(np.tile(self._surfaces, (count, 1, 1)), np.tile(self._lights, (count, 1, 1)))
