@@ -12,18 +12,10 @@ from real2sim.core.camera import ImageFormat
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
 from real2sim.core.schema import Settings
+from real2sim.models.holes import fill_holes
 
 Flip = Literal["none", "vertical", "horizontal", "both"]
 _FLIPPED_AXES = {"none": [], "vertical": [1], "horizontal": [2], "both": [1, 2]}
-
-
-def _fill_holes(total_m: Tensor, weight: Tensor) -> Tensor:
-    """`total_m / weight`, both (N, 1, H, W), and where the weight is 0 the mean of the nearest readings."""
-    depth_m = total_m / weight.clamp(min=1e-6)
-    if max(total_m.shape[2:]) == 1:
-        return depth_m
-    coarse_m = _fill_holes(*(functional.avg_pool2d(x, 2, ceil_mode=True) for x in (total_m, weight)))
-    return torch.where(weight > 1e-6, depth_m, functional.interpolate(coarse_m, total_m.shape[2:], mode="bilinear"))
 
 
 class Preparation(Settings):
@@ -38,7 +30,7 @@ class Preparation(Settings):
         if depth_m is not None:
             # Readings and their weights are resized apart, so that a hole does not pull its neighbours toward 0.
             total_m, weight = self._resize(depth_m[:, None]), self._resize((depth_m[:, None] > 0).float())
-            images["depth_m"] = _fill_holes(total_m, weight)[:, 0]
+            images["depth_m"] = fill_holes(total_m, weight)[:, 0]
         return {key: self.flipped(value) for key, value in images.items()}
 
     def flipped(self, images: Tensor) -> Tensor:

@@ -1,0 +1,25 @@
+"""Filling the holes in depth images. Real and simulated depth both pass through here."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def fill_holes(total_m: Tensor, weight: Tensor) -> Tensor:
+    """`total_m / weight`, both (N, 1, H, W), and where the weight is 0 the mean of the nearest readings."""
+    depth_m = total_m / weight.clamp(min=1e-6)
+    if max(total_m.shape[2:]) == 1:
+        return depth_m
+    coarse_m = fill_holes(*(functional.avg_pool2d(x, 2, ceil_mode=True) for x in (total_m, weight)))
+    return torch.where(weight > 1e-6, depth_m, functional.interpolate(coarse_m, total_m.shape[2:], mode="bilinear"))
+
+
+def without_holes(images: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Stored images that are already at their final size, with any depth filled."""
+    if "depth_m" not in images:
+        return dict(images)
+    depth_m = torch.from_numpy(images["depth_m"])[:, None]
+    return {**images, "depth_m": fill_holes(depth_m, depth_m.sign())[:, 0].numpy()}
