@@ -10,13 +10,19 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
+# robosuite's OpenCV overwrites the headless one and needs libGL, so the headless one goes back on top.
+.venv/installed-robosuite: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[robosuite]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --force-reinstall --no-deps opencv-python-headless
+	touch $@
+
 demo: install
 	$(BIN)/real2sim demo
 
-test: install
+test: .venv/installed-robosuite
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy -p real2sim
-	$(BIN)/mypy benchmarks train_cyclegan.py train_policy.py infer_real2sim.py
+	$(BIN)/mypy benchmarks tools train_cyclegan.py train_policy.py infer_real2sim.py
 	$(BIN)/lint-imports
 	$(BIN)/pytest

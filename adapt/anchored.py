@@ -15,6 +15,7 @@ from real2sim.adapt.cyclegan import CycleGan, Judged, take
 from real2sim.core.sim_batch import SimBatch, SimSource, TwinSource
 from real2sim.models.checkpoint import TranslatorSpec
 from real2sim.models.generators import MASKED_PARTS, SmallGenerator, from_patches
+from real2sim.models.holes import without_holes
 from real2sim.models.tensors import encode, fast_math
 
 _WARM_UP_SHARE = 0.35
@@ -61,7 +62,7 @@ class AnchoredCycleGan(CycleGan):
 
     def _pairs(self, batch: SimBatch, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """The first `count` randomized renders, and all the plain ones with their masks."""
-        randomized = encode(take(batch.randomized or batch.plain, slice(count)), self.image)
+        randomized = encode(without_holes(take(batch.randomized or batch.plain, slice(count))), self.image)
         return randomized, encode(batch.plain, self.image), self._masks(batch.mask)
 
     def _match_twins(self) -> None:
@@ -69,8 +70,9 @@ class AnchoredCycleGan(CycleGan):
         most = _MOST_TWIN_PIXELS // (self.image.width * self.image.height)
         indices = np.linspace(0, count - 1, min(count, most)).round().astype(int)
         pieces = np.array_split(indices, -(-len(indices) // 32))
-        rough = np.concatenate([self.generators.translate(take(self.real, piece), "sim")["rgb"] for piece in pieces])
-        kept, twins = self._find_twins(self.real["rgb"][indices], rough)
+        translated = [self.generators.translate(take(self.real, piece), "sim") for piece in pieces]
+        rough = {key: np.concatenate([piece[key] for piece in translated]) for key in self.real}
+        kept, twins = self._find_twins(take(self.real, indices), rough)
         found = twins.plain | {"mask": np.asarray(twins.mask, np.uint8), "index": indices[kept]}
         self._twins = {key: torch.from_numpy(value) for key, value in found.items()}
 
@@ -90,7 +92,7 @@ class AnchoredCycleGan(CycleGan):
         """real_to_sim's image patches, and for each image its loss and its mask loss."""
         with fast_math():
             features = self._to_sim.features(pixels)
-            patches, logits = self._to_sim.image_patches(features), self._to_sim.mask_logits(features)
+            patches, logits = self._to_sim.image_patches(features, pixels), self._to_sim.mask_logits(features)
         return patches, *losses.paired(patches, logits, plain, masks)
 
     def _generator_losses(self, step: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Judged]:

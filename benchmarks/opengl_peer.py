@@ -6,18 +6,21 @@ Usage: opengl_peer.py SECONDS stock|fastest. It prints frames per second.
 import os
 import sys
 import time
+from typing import cast
 
 os.environ.setdefault("MUJOCO_GL", "osmesa")
 
 import mujoco
 import numpy as np
 
+from real2sim.core.insertion import Insertion
 from real2sim.sim.model import mjcf_with_camera
 from real2sim.sim.scenes import load_scene
 
 
 def frames_per_second(seconds: float, *, fastest: bool) -> float:
     scene = load_scene("insertion")
+    skill = cast(Insertion, scene.insertion)
     model = mujoco.MjModel.from_xml_string(mjcf_with_camera(scene))
     if fastest:
         model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
@@ -31,7 +34,7 @@ def frames_per_second(seconds: float, *, fastest: bool) -> float:
         renderer.render()
         started_s = time.perf_counter()
         while (elapsed_s := time.perf_counter() - started_s) < seconds:
-            for data.qpos in scene.skill.random_starts_m(rng, 16):
+            for data.qpos in skill.random_starts_m(rng, 16):
                 mujoco.mj_kinematics(model, data)
                 mujoco.mj_camlight(model, data)
                 renderer.update_scene(data, 0)

@@ -1,7 +1,9 @@
-"""An SB3 policy whose actor sees the image, and whose critic sees the true state."""
+"""An SB3 policy whose actor sees the image and the robot's senses, and whose critic sees the true state."""
 
+import math
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
@@ -10,9 +12,8 @@ from torch.distributions import Normal
 
 from real2sim.core.scene import Scene
 from real2sim.models.actors import Actor, Network
+from real2sim.models.normalizer import Normalizer
 from real2sim.models.tensors import encode, fast_dtype, fast_math
-
-_FIRST_LOG_STD = -1.2
 
 
 class Prediction(NamedTuple):
@@ -31,26 +32,33 @@ class AsymmetricPolicy(BasePolicy):
         scene: Scene,
         network: Network,
         pose_size: int,
+        exploration: float,
         **__: Any,
     ) -> None:
         super().__init__(observation_space, action_space)
         self._image = scene.image
         self.actor = Actor(scene, network)
         self.pose_head = nn.Linear(self.actor.feature_size, pose_size)
-        self.log_std = nn.Parameter(torch.full(action_space.shape, _FIRST_LOG_STD))
+        self.log_std = nn.Parameter(torch.full(action_space.shape, math.log(exploration)))
         state_size = spaces.flatdim(observation_space["state"])
+        self.state_normalizer = Normalizer(state_size)
         self.critic = nn.Sequential(nn.Linear(state_size, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh())
         self.value_head = nn.Linear(64, 1)
 
     def look(self, observation: dict[str, Tensor]) -> Prediction:
         with fast_math():
             features = self.actor.encoder(encode(observation, self._image, fast_dtype()))
-        features = features.float()
+        features = self.actor.join(features.float(), observation.get("robot"))
         actions = Normal(self.actor.head(features), self.log_std.exp(), validate_args=False)
         return Prediction(actions, self.pose_head(features))
 
     def predict_values(self, observation: dict[str, Tensor]) -> Tensor:
-        return self.value_head(self.critic(observation["state"]))
+        return self.value_head(self.critic(self.state_normalizer(observation["state"])))
+
+    def update_normalizers(self, observations: dict[str, np.ndarray]) -> None:
+        for key, normalizer in (("state", self.state_normalizer), ("robot", self.actor.senses)):
+            if key in observations:
+                normalizer.update(torch.from_numpy(observations[key]).flatten(0, -2))
 
     def forward(self, observation: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         distribution = self.look(observation).actions

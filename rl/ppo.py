@@ -12,9 +12,11 @@ from torch import Tensor
 from real2sim.models.checkpoint import PolicySpec
 from real2sim.models.optimizers import descend, muon_and_adam, require_finite, warm_then_decay
 from real2sim.rl.policy import AsymmetricPolicy
+from real2sim.rl.scaled_rewards import ScaledRewards
 from real2sim.rl.vec_env import TaskMixEnv
 
 ROLLOUT_STEPS = 16
+_GAMMA = 0.9
 _CLIP_RANGE = 0.2
 # The reward's gradient is far noisier than the teacher's, and more of it costs the last tenths of a millimetre.
 _LOSS_WEIGHTS = {"policy": 0.05, "value": 0.5, "teacher": 2.0, "pose": 8.0}
@@ -41,18 +43,24 @@ class GuidedPPO(PPO):
     """The actor also learns to copy a teacher that knows the true state, and to estimate that state."""
 
     policy: AsymmetricPolicy  # type: ignore[assignment]
+    env: ScaledRewards
 
     def __init__(self, env: TaskMixEnv, spec: PolicySpec) -> None:
         super().__init__(
             AsymmetricPolicy,  # type: ignore[arg-type]
-            env,
+            ScaledRewards(env, _GAMMA),
             n_steps=ROLLOUT_STEPS,
             batch_size=min(128, ROLLOUT_STEPS * env.num_envs),
             n_epochs=2,
-            gamma=0.9,
+            gamma=_GAMMA,
             gae_lambda=0.7,
             rollout_buffer_class=_InPlaceBuffer,
-            policy_kwargs={"scene": spec.scene, "network": spec.network, "pose_size": env.simulator.pose_size},
+            policy_kwargs={
+                "scene": spec.scene,
+                "network": spec.network,
+                "pose_size": env.simulator.pose_size,
+                "exploration": env.simulator.coach.exploration,
+            },
             device="cpu",
         )
         self.set_logger(Logger(None, []))
@@ -68,11 +76,13 @@ class GuidedPPO(PPO):
     def train(self) -> None:
         fraction_done = (self.num_timesteps - self.n_steps * self.n_envs) / self._spec.steps
         learning_rate = self._spec.learning_rate * warm_then_decay(fraction_done)
+        self.policy.set_training_mode(True)
         for _ in range(self.n_epochs):
             for batch in self.rollout_buffer.get(self.batch_size):
                 losses = self._losses(batch)
                 total = torch.stack([_LOSS_WEIGHTS[name] * loss for name, loss in losses.items()]).sum()
                 descend(self.optimizers, total, learning_rate, self.num_timesteps)
+        self.policy.update_normalizers(self.rollout_buffer.observations)  # type: ignore[arg-type]
         require_finite(self.policy, self.num_timesteps)
         self.losses = {name: loss.item() for name, loss in losses.items()}
 

@@ -55,9 +55,15 @@ def whole_rollouts(steps: int, environments: int) -> int:
 
 def train_policy(folder: Path, spec: PolicySpec, translator: Translator | None, *, resume: bool) -> None:
     reseed(spec.seed, 0)
-    env = TaskMixEnv(spec.scene, spec.task_weights, spec.environments, translator, privileged=True, restless=True)
+    scene = spec.scene.with_objects("training")
+    env = TaskMixEnv(scene, spec.task_weights, spec.environments, translator, privileged=True, restless=True)
     model = GuidedPPO(env, spec)
-    parts = {"policy": model.policy, "muon": model.optimizers[0], "adam": model.optimizers[1]}
+    parts = {
+        "policy": model.policy,
+        "muon": model.optimizers[0],
+        "adam": model.optimizers[1],
+        "returns": model.env.normalizer,
+    }
     with (
         TrainingRun(folder, spec, parts, resume=resume) as run,
         progress("policy", spec.steps, run.first_step) as report,
@@ -65,7 +71,7 @@ def train_policy(folder: Path, spec: PolicySpec, translator: Translator | None, 
         model.num_timesteps, status = run.first_step, ""
         while (step := model.num_timesteps) < spec.steps:
             env.seed(int(reseed(spec.seed, step).integers(2**32)))
-            model.set_env(env, force_reset=True)
+            model.set_env(model.env, force_reset=True)
             episodes = _Episodes(report, status)
             leg_steps = min(_ROLLOUTS_PER_LEG * ROLLOUT_STEPS * spec.environments, spec.steps - step)
             model.learn(leg_steps, episodes, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]

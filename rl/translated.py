@@ -4,9 +4,12 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from real2sim.core.scene import Scene
 from real2sim.models.generators import Domain
+from real2sim.models.holes import without_holes
 from real2sim.models.tensors import decode, fast_math
 from real2sim.models.translator import Translator
+from real2sim.sim.depth_sensor import measured
 from real2sim.sim.photograph import through_camera
 
 _NOISE_PICTURES = 64
@@ -14,8 +17,8 @@ _MOST_NOISE = 0.5  # Of the generated picture's own contrast.
 
 
 class TranslatedTasks:
-    def __init__(self, translator: Translator) -> None:
-        self._translator = translator
+    def __init__(self, translator: Translator, scene: Scene) -> None:
+        self._translator, self._scene = translator, scene
         self._noise = self._generate_noise()
 
     def _generate_noise(self) -> np.ndarray:
@@ -31,7 +34,7 @@ class TranslatedTasks:
         if len(indices):
             with fast_math():
                 translated = self._translator.translate({key: images[key][indices] for key in images}, to)
-            for key in images:
+            for key in translated:
                 images[key][indices] = translated[key]
 
     def apply(self, images: dict[str, np.ndarray], tasks: np.ndarray, rng: np.random.Generator) -> None:
@@ -40,6 +43,9 @@ class TranslatedTasks:
         returning = np.flatnonzero(tasks == 6)
         for index in returning:  # The return trip should meet grain and blur, as it does on the robot.
             images["rgb"][index] = through_camera(images["rgb"][index], rng)
+        if "depth_m" in images:
+            sensed = {"depth_m": measured(images["depth_m"][returning], rng, self._scene)}
+            images["depth_m"][returning] = without_holes(sensed)["depth_m"]
         self._translate(images, returning, "sim")
         noisy = np.flatnonzero(tasks == 7)
         strength = _MOST_NOISE * rng.random((len(noisy), 1, 1, 1), np.float32)

@@ -11,10 +11,11 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Scene
+from real2sim.models.holes import without_holes
 from real2sim.models.translator import Translator
 from real2sim.rl.mix import assign_tasks
 from real2sim.rl.translated import TranslatedTasks
-from real2sim.sim.gym_env import action_space, image_spaces
+from real2sim.sim.gym_env import action_space, observed_spaces
 from real2sim.sim.simulator import EVERY, Simulator
 from real2sim.sim.tasks import TRANSLATED_TASKS
 
@@ -22,7 +23,7 @@ from real2sim.sim.tasks import TRANSLATED_TASKS
 class TaskMixEnv(VecEnv):
     """All environments live in one batched simulator. Each keeps one task.
 
-    Observations are dicts: "rgb" and in an RGB-D scene "depth_m".
+    Observations are dicts: "rgb", in an RGB-D scene "depth_m" with its holes filled, and for grasping "robot".
 
     An ended episode's info has "task", "is_success", "is_clean" and "episode". Only one that ran out of steps has a
     "terminal_observation", since no learner needs the picture after a success.
@@ -52,28 +53,31 @@ class TaskMixEnv(VecEnv):
             if translator is None:
                 raise InputError(f"Task {needy[0]} needs a translator. Give --translator, or use tasks 1 to 4 only.")
             translator.require_fit(scene)
-            self._translated = TranslatedTasks(translator)
+            self._translated = TranslatedTasks(translator, scene)
         self.simulator = Simulator(scene, self.tasks.tolist(), seed)
         self._privileged = privileged
         rank_in_task = np.arange(environments) - np.searchsorted(self.tasks, self.tasks)
         self._restless = restless & (rank_in_task % 3 > 0)
         self._returns = np.zeros(environments)
-        observed = image_spaces(scene)
+        observed = observed_spaces(scene)
         if privileged:
-            observed["state"] = spaces.Box(-np.inf, np.inf, (self.simulator.state_size,), np.float32)
+            observed["state"] = spaces.Box(
+                -np.inf, np.inf, self.simulator.true_state(self.simulator.views()).shape[1:], np.float32
+            )
             observed["teacher"] = action_space(scene)
             observed["stakes"] = spaces.Box(0, np.inf, (1,), np.float32)
         super().__init__(environments, spaces.Dict(dict(observed)), action_space(scene))
 
     def _observe(self, indices: np.ndarray | slice = EVERY) -> dict[str, np.ndarray]:
         simulator = self.simulator
-        observation = simulator.render(indices)
+        views = simulator.views(indices)
+        observation = without_holes(simulator.observe(indices, views))
         if self._translated:
             self._translated.apply(observation, self.tasks[indices], simulator.rng)
         if self._privileged:
-            observation["state"] = simulator.true_state()[indices]
-            observation["teacher"] = simulator.teacher_actions()[indices]
-            observation["stakes"] = simulator.stakes()[indices]
+            observation["state"] = simulator.true_state(views, indices)
+            observation["teacher"] = simulator.coach.teacher_actions()[indices].astype(np.float32)
+            observation["stakes"] = simulator.coach.stakes()[indices, None].astype(np.float32)
         return observation
 
     def reset(self) -> dict[str, np.ndarray]:

@@ -14,12 +14,14 @@ from real2sim.sim.simulator import Simulator
 from real2sim.sim.tasks import TRANSLATED_TASKS
 
 
-def image_spaces(scene: Scene) -> dict[str, spaces.Box]:
-    """The spaces of what `Simulator.render` returns, for one environment."""
+def observed_spaces(scene: Scene) -> dict[str, spaces.Box]:
+    """The spaces of what `Simulator.observe` returns, for one environment."""
     shape = scene.image.height, scene.image.width
     images: dict[str, spaces.Box] = {"rgb": spaces.Box(0, 255, (*shape, 3), np.uint8)}
     if scene.image.has_depth:
         images["depth_m"] = spaces.Box(0, np.finfo(np.float32).max, shape, np.float32)
+    if scene.skill.sense_size:
+        images["robot"] = spaces.Box(-4, 4, (scene.skill.sense_size,), np.float32)
     return images
 
 
@@ -28,7 +30,7 @@ def action_space(scene: Scene) -> spaces.Box:
 
 
 class SceneEnv(gymnasium.Env):
-    """The observation is the (H, W, 3) uint8 image, or in an RGB-D scene a dict of "rgb" and "depth_m"."""
+    """The observation is a dict of "rgb", "depth_m" and "robot", as far as the scene has them, or else the image."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012 - Gymnasium reads it from the class.
 
@@ -39,12 +41,12 @@ class SceneEnv(gymnasium.Env):
         self.metadata = self.metadata | {"render_fps": self.scene.control_hz}
         self.render_mode = render_mode
         self._simulator = Simulator(self.scene, [task])
-        images = image_spaces(self.scene)
+        images = observed_spaces(self.scene)
         self.observation_space = spaces.Dict(dict(images)) if len(images) > 1 else images["rgb"]
         self.action_space = action_space(self.scene)
 
     def _observe(self) -> Any:
-        images = {key: batch[0] for key, batch in self._simulator.render().items()}
+        images = {key: batch[0] for key, batch in self._simulator.observe().items()}
         return images if len(images) > 1 else images["rgb"]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -55,8 +57,12 @@ class SceneEnv(gymnasium.Env):
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         reward, success, clean, timed_out = (column.item() for column in self._simulator.step(np.asarray(action)[None]))
-        info = {"is_success": success, "is_clean": clean, "force_n": self._simulator.world.force_n[0].copy()}
+        info = {
+            "is_success": success,
+            "is_clean": clean,
+            "force_n": self._simulator.world.robot_state().force_n[0].copy(),
+        }
         return self._observe(), reward, success, timed_out, info
 
     def render(self) -> Any:
-        return self._simulator.render()["rgb"][0] if self.render_mode else None
+        return self._simulator.render(looks=self._simulator.looks)["rgb"][0] if self.render_mode else None

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import mujoco
 import numpy as np
 
 from real2sim.core.scene import Part, Scene
@@ -12,6 +11,7 @@ from real2sim.sim.render.layout import Looks
 from real2sim.sim.render.renderer import Renderer
 from real2sim.sim.tasks import Look
 from real2sim.sim.textures import texture_bank
+from real2sim.sim.world import World
 
 _WILD_LIGHTS = 3  # The headlight and two from above.
 
@@ -23,15 +23,28 @@ class _Severity:
     weakest_lamps: float  # At 0 the light can be so even that faces of one colour merge.
     camouflage: float  # The chance that a part is made of the same stuff as the workpiece.
     lightest_hole: float  # As a share of the workpiece's colour.
+    faintest_object: float  # The least that an object's colour differs from the table's, in some channel.
     textures: float  # The share of the bank in use, from its gentle end.
 
 
 _SEVERITIES = {
     Look.WILD: _Severity(
-        darkest_colour=0.45, least_ambient=0.3, weakest_lamps=1, camouflage=0, lightest_hole=0.3, textures=0.55
+        darkest_colour=0.45,
+        least_ambient=0.3,
+        weakest_lamps=1,
+        camouflage=0,
+        lightest_hole=0.3,
+        faintest_object=0.25,
+        textures=0.55,
     ),
     Look.HOSTILE: _Severity(
-        darkest_colour=0.2, least_ambient=0.2, weakest_lamps=0, camouflage=0.3, lightest_hole=0.7, textures=0.8
+        darkest_colour=0.2,
+        least_ambient=0.2,
+        weakest_lamps=0,
+        camouflage=0.3,
+        lightest_hole=0.7,
+        faintest_object=0.1,
+        textures=0.8,
     ),
 }
 
@@ -42,10 +55,19 @@ def _random_colours(rng: np.random.Generator, darkest: float, *shape: int) -> np
     return rng.uniform(darkest, 1, (*shape, 1)) * (1 - saturation * rng.random((*shape, 3)))
 
 
+def _standing_out(ground: np.ndarray, least: float, rng: np.random.Generator) -> np.ndarray:
+    """Any colours, greys and vivid ones alike, that differ from `ground`, (N, 1, 3), by `least` in some channel."""
+    colours = rng.uniform(0.05, 1, ground.shape)
+    colours += (colours.mean(axis=2, keepdims=True) - colours) * rng.random((len(ground), 1, 1)) ** 2
+    too_alike = np.abs(colours - ground).max(axis=2, keepdims=True) < least
+    return np.where(too_alike, (ground + rng.uniform(least, 1 - least, ground.shape)) % 1, colours)
+
+
 class LookSampler:
     """Makes the scene's renderer, and the looks to draw with it."""
 
-    def __init__(self, scene: Scene, model: mujoco.MjModel) -> None:
+    def __init__(self, scene: Scene, world: World) -> None:
+        model, self._spread, self._target_is_hole = world.model, scene.randomization, world.target_is_hole
         geom_parts = material_parts(scene, model, np.append(model.geom_matid, -1))
         self.renderer = Renderer(model, texture_bank(), geom_parts)
         self._parts = material_parts(scene, model, self.renderer.surface_material)
@@ -66,8 +88,8 @@ class LookSampler:
         surfaces, lights = self._model_look.take(np.zeros(len(kinds), int))
         surfaces[np.ix_(kinds != Look.COVERED, self._parts == Part.COVER, [layout.ALPHA])] = 0
         if len(recoloured := np.flatnonzero(kinds == Look.RECOLOURED)):
-            fixture = np.flatnonzero(self._parts == Part.FIXTURE)
-            surfaces[recoloured[:, None], fixture, :3] = rng.uniform(0.15, 1, (len(recoloured), len(fixture), 3))
+            painted = np.flatnonzero(self._parts == (Part.FIXTURE if self._target_is_hole else Part.TARGET))
+            surfaces[recoloured[:, None], painted, :3] = rng.uniform(0.15, 1, (len(recoloured), len(painted), 3))
         for kind, severity in _SEVERITIES.items():
             if len(wild := np.flatnonzero(kinds == kind)):
                 surfaces[wild] = self._wild_surfaces(surfaces[wild], severity, rng)
@@ -77,12 +99,17 @@ class LookSampler:
     def _wild_surfaces(self, surfaces: np.ndarray, severity: _Severity, rng: np.random.Generator) -> np.ndarray:
         shape = count, kinds = surfaces.shape[:2]
         colours = _random_colours(rng, severity.darkest_colour, count, kinds)
+        own = surfaces[..., :3] * rng.uniform(0.6, 1.3, (*shape, 1)) + rng.uniform(-0.05, 0.05, (*shape, 3))
+        colours = np.where(rng.random((*shape, 1)) < self._spread.own_colours, own.clip(0, 1), colours)
         # Real parts are often cut from one material, and then only their shading tells them apart.
         like_host = (rng.random(shape) < severity.camouflage)[..., None]
         colours = np.where(like_host, colours[:, self._host, None] * rng.uniform(0.7, 1.1, (*shape, 1)), colours)
-        # The inside of a hole is its surroundings in shadow.
-        inside = self._parts == Part.TARGET
-        colours[:, inside] = colours[:, self._host, None] * rng.uniform(0.02, severity.lightest_hole, (count, 1, 1))
+        target, host = self._parts == Part.TARGET, colours[:, self._host, None]
+        inside = target & self._target_is_hole
+        if self._target_is_hole:  # Its inside is its surroundings in shadow.
+            colours[:, target] = host * rng.uniform(0.02, severity.lightest_hole, (count, 1, 1))
+        else:
+            colours[:, target] = _standing_out(host, severity.faintest_object, rng)
         surfaces[..., :3] = colours
         surfaces[..., layout.SPECULAR] = rng.random(shape) ** 2 * ~inside
         surfaces[..., layout.SHININESS] = rng.uniform(0.05, 0.6, shape)
@@ -95,8 +122,7 @@ class LookSampler:
         textured[:] = np.where(like_host, textured[:, self._host, None], textured)
         return surfaces
 
-    @staticmethod
-    def _wild_lights(lights: np.ndarray, severity: _Severity, rng: np.random.Generator) -> np.ndarray:
+    def _wild_lights(self, lights: np.ndarray, severity: _Severity, rng: np.random.Generator) -> np.ndarray:
         count = len(lights)
         lights[:, 1:] = 0
         lights[..., layout.DIRECTIONAL] = True
@@ -107,6 +133,7 @@ class LookSampler:
         tints = rng.uniform(0.75, 1, (count, _WILD_LIGHTS, 3))
         strengths = tints * rng.uniform([0, 0.3, 0], [0.4, 1.0, 0.6], (count, _WILD_LIGHTS))[..., None]
         strengths *= rng.uniform(severity.weakest_lamps, 1, (count, 1, 1))
+        strengths *= rng.random((count, _WILD_LIGHTS, 1)) >= self._spread.lamp_off * np.array([[1], [0], [1]])
         for column in (layout.DIFFUSE, layout.HIGHLIGHT):
             lights[:, :_WILD_LIGHTS, column : column + 3] = strengths
         lights[:, 0, layout.AMBIENT : layout.AMBIENT + 3] = tints[:, 0] * rng.uniform(

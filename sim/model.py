@@ -7,19 +7,35 @@ from real2sim.core.errors import InputError
 from real2sim.core.scene import Part, Scene
 
 
-def compile_model(scene: Scene, *, physics_only: bool = False) -> mujoco.MjModel:
-    """`physics_only` drops the geoms that collide with nothing, whose poses MuJoCo would compute in every substep."""
+def _fault(scene: Scene, error: ValueError) -> InputError:
+    return InputError(f"MuJoCo cannot compile the MJCF of scene '{scene.name}': {error}")
+
+
+def read_spec(scene: Scene) -> mujoco.MjSpec:
     try:
-        spec = mujoco.MjSpec.from_string(scene.mjcf)
-        if files := [asset.file for asset in (*spec.meshes, *spec.textures, *spec.hfields) if asset.file]:
-            raise InputError(
-                f"The MJCF of scene '{scene.name}' names the file {files[0]}, which a checkpoint could not hold. "
-                "Write its data inline."
-            )
-        spec.compiler.discardvisual = physics_only
+        spec = mujoco.MjSpec.from_string(scene.mjcf, include=scene.files)
+    except ValueError as error:
+        raise _fault(scene, error) from error
+    if files := [asset.file for asset in (*spec.meshes, *spec.textures, *spec.hfields) if asset.file]:
+        raise InputError(
+            f"The MJCF of scene '{scene.name}' names the file {files[0]}, which a checkpoint could not hold. "
+            "Write its data inline."
+        )
+    return spec
+
+
+def compile_spec(scene: Scene, spec: mujoco.MjSpec) -> mujoco.MjModel:
+    try:
         return spec.compile()
     except ValueError as error:
-        raise InputError(f"MuJoCo cannot compile the MJCF of scene '{scene.name}': {error}") from error
+        raise _fault(scene, error) from error
+
+
+def compile_model(scene: Scene, *, physics_only: bool = False) -> mujoco.MjModel:
+    """`physics_only` drops the geoms that collide with nothing, whose poses MuJoCo would compute in every substep."""
+    spec = read_spec(scene)
+    spec.compiler.discardvisual = physics_only
+    return compile_spec(scene, spec)
 
 
 def find_id(model: mujoco.MjModel, kind: str, name: str) -> int:
@@ -46,7 +62,7 @@ def body_poses(data: mujoco.MjData) -> np.ndarray:
 
 def mjcf_with_camera(scene: Scene) -> str:
     """The scene's MJCF with its camera in it, for MuJoCo's own renderer and viewer."""
-    spec, pose = mujoco.MjSpec.from_string(scene.mjcf), scene.camera.camera_to_body()
+    spec, pose = read_spec(scene), scene.camera.camera_to_body()
     size_px, intrinsics_px = np.array([scene.image.width, scene.image.height]), scene.camera.intrinsics_px(scene.image)
     spec.body(scene.camera.body).add_camera(
         pos=pose[:3, 3],

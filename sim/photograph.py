@@ -38,15 +38,15 @@ def _cluttered(rgb: np.ndarray, parts: np.ndarray, rng: np.random.Generator) -> 
     return cv2.copyTo(rgb, (parts > Part.FIXTURE).view(np.uint8), painted)
 
 
-def _light(parts: np.ndarray, depth_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(H, W) gains."""
-    height, width = parts.shape
+def _light(casters: np.ndarray, depth_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(H, W) gains. `casters` marks what throws a shadow."""
+    height, width = casters.shape
     coarse = width // _COARSE, height // _COARSE
     shadow, unevenness, crevice, glint, steepness, cells = rng.random(6).tolist()
     patches = cv2.resize(_grain(height, width, rng)[: 4 + int(10 * cells), : 4 + int(10 * cells)], coarse)
     light = cv2.resize(cv2.exp(0.4 * unevenness * patches), (width, height))
 
-    held = (parts == Part.HELD).astype(np.float32)
+    held = casters.astype(np.float32)
     fall = np.hstack([np.eye(2), rng.normal(0, coarse[0] / 14, (2, 1))])
     cast = cv2.blur(cv2.warpAffine(cv2.resize(held, coarse), fall, coarse), (4, 4))
     light *= 1 - cv2.resize(0.7 * shadow * cast, (width, height)) * (1 - held)
@@ -65,8 +65,11 @@ def through_camera(rgb: np.ndarray, rng: np.random.Generator, light: np.ndarray 
     return cv2.convertScaleAbs(cv2.GaussianBlur(exposed, (5, 5), 0.45 + 0.65 * blur_px))
 
 
-def photograph(rgb: np.ndarray, parts: np.ndarray, depth_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def photograph(
+    rgb: np.ndarray, parts: np.ndarray, depth_m: np.ndarray, rng: np.random.Generator, *, target_casts_shadow: bool
+) -> np.ndarray:
     """rgb: (H, W, 3) uint8. parts, depth_m: (H, W). Nothing moves."""
     # A camera sets its exposure for the scene, so dark materials do not make dark frames.
     rgb = cv2.convertScaleAbs(rgb, alpha=rng.uniform(70, 150) / max(np.mean(cv2.mean(rgb)[:3]), 5))
-    return through_camera(_cluttered(rgb, parts, rng), rng, _light(parts, depth_m, rng))
+    casters = (parts == Part.HELD) | (target_casts_shadow & (parts == Part.TARGET))
+    return through_camera(_cluttered(rgb, parts, rng), rng, _light(casters, depth_m, rng))

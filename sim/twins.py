@@ -12,30 +12,33 @@ from real2sim.core.scene import Part, Scene
 from real2sim.core.sim_batch import SimBatch
 from real2sim.sim.simulator import Simulator
 
-# Columns of a state. The camera's shift along its own axis is left out: broken edges make real parts look smaller
-# than drawn, and the fit would answer by backing the camera away.
-_HAND, _GRIP, _TURN, _SHIFT = slice(0, 3), slice(3, 6), slice(6, 9), slice(9, 11)
-_POSITION_ONLY, _OWN, _ALL = 3, 6, 11  # The first columns, that each frame has for itself, and all of them.
+# A state is a world's pose, then these columns for the camera: its turn, and its shift. The shift along its own axis is
+# left out: broken edges make real parts look smaller than drawn, and the fit would answer by backing the camera away.
+_TURN, _SHIFT, _CAMERA_COLUMNS = slice(-5, -2), slice(-2, None), 5
 _BATCH = 128
 _GUESSES = 2000
 _KEPT_SHARE = 0.9
 _COLOURS = 2**14
+_LEVELS_PER_PIXEL_OF_DEPTH = 6  # A step in depth as long as a pixel is wide counts as so many grey levels.
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+
+Images = dict[str, np.ndarray]
 
 
 def _edges(image: np.ndarray, scale: int) -> np.ndarray:
-    """A flat band-pass of an (H, W, 3) image. It keeps detail of about `scale` pixels, and drops soft shadows."""
-    image = np.asarray(image, np.float32)
+    """A flat band-pass of an (H, W, C) image. It keeps detail of about `scale` pixels, and drops soft shadows."""
     if scale > 1:
         image = cv2.resize(image, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
     image = cv2.GaussianBlur(image, (5, 5), 1)
     return (image - cv2.blur(image, (5, 5))).ravel()
 
 
-def _colour_keys(rgb: np.ndarray, parts: np.ndarray) -> np.ndarray:
+def _colour_keys(rgb: np.ndarray, parts: np.ndarray, *, has_hole: bool) -> np.ndarray:
     """(N, H, W): pixels of plain renders that should look alike in the real cell get the same key."""
     coarse = (rgb >> 4).astype(np.uint16)
     keys = coarse[..., 0] << 8 | coarse[..., 1] << 4 | coarse[..., 2]
+    if not has_hole:
+        return keys
     held, target = ((parts == part).view(np.uint8).reshape(-1, parts.shape[2]) for part in (Part.HELD, Part.TARGET))
     # A real rim is chamfered, and a gap beside the peg is darker than an open hole. Both would pass for a wider gap.
     rim, gap = cv2.dilate(target, _CROSS) & ~held, cv2.dilate(held, _CROSS, iterations=4) & target
@@ -43,67 +46,78 @@ def _colour_keys(rgb: np.ndarray, parts: np.ndarray) -> np.ndarray:
 
 
 class TwinFinder:
-    """States are rows of: hand position, grip error, camera turn and camera shift, in metres and radians."""
-
     def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+        self._image = scene.image
         self._simulator = Simulator(scene, [2] * _BATCH, seed=0)
+        self._world = self._simulator.world
         self._palette: np.ndarray | None = None  # The real colour for each key. None: the plain look.
-        pixel_m, pixel_rad = scene.view_width_m / scene.image.width, 1 / scene.camera.focal_px[0]
-        # Each moves the picture by about a pixel.
-        point_m, turn_rad = (
-            [0.8 * pixel_m, 0.8 * pixel_m, 3 * pixel_m],
-            [0.8 * pixel_rad, 0.8 * pixel_rad, 3 * pixel_rad],
-        )
-        self._nudges = np.array([*point_m, *point_m, *turn_rad, pixel_m / 2, pixel_m / 2])
+        self._pixel_m, pixel_rad = scene.view_width_m / scene.image.width, 1 / scene.camera.focal_px[0]
+        self._layout = layout = self._world.pose_layout(self._pixel_m)
+        self._nudges = np.array([*layout.per_pixel, *np.array([0.8, 0.8, 3]) * pixel_rad, *[self._pixel_m / 2] * 2])
         spread = scene.randomization
         mount_limits = np.repeat([np.radians(spread.mount_turn_deg), spread.mount_shift_m], [3, 2])
-        limits = [1, 1, 1, *scene.skill.grip_error_m, *mount_limits]  # The hand may be anywhere.
-        self._prior_stds = np.array(limits) / 2 + 1e-9
+        self._usual = np.pad(layout.usual, (0, _CAMERA_COLUMNS))
+        self._prior_stds = np.append(layout.spread, mount_limits / 2) + 1e-9
 
-    def _render(self, states: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    def _render(self, states: np.ndarray) -> tuple[Images, np.ndarray]:
         """Plain images and part masks."""
-        image, batches = self._scene.image, []
-        parts = np.empty((len(states), image.height, image.width), np.int32)
+        batches, parts = [], np.empty((len(states), self._image.height, self._image.width), np.int32)
         for start in range(0, len(states), _BATCH):
             some = states[start : start + _BATCH]
             mounts = rigid_transforms(some[:, _TURN], np.pad(some[:, _SHIFT], ((0, 0), (0, 1))))
-            indices = self._simulator.arrange(some[:, _HAND] + some[:, _GRIP], some[:, _GRIP], mounts)
+            indices = self._simulator.arrange(some[:, :-_CAMERA_COLUMNS], mounts)
             batches.append(self._simulator.render(indices, parts=parts[start : start + _BATCH]))
         return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}, parts
+
+    def _edges_of(self, images: Images, scale: int) -> np.ndarray:
+        layers = np.asarray(images["rgb"], np.float32)
+        if self._image.has_depth:
+            levels = images["depth_m"][..., None] * np.float32(_LEVELS_PER_PIXEL_OF_DEPTH / self._pixel_m)
+            layers = np.concatenate([layers, levels], axis=3)
+        return np.array([_edges(image, scale) for image in layers])
 
     def _predict(self, states: np.ndarray, scale: int) -> np.ndarray:
         """The edges that each state would show."""
         edges = []
         for start in range(0, len(states), _BATCH):
-            plain, parts = self._render(states[start : start + _BATCH])
-            rgb = plain["rgb"]
+            images, parts = self._render(states[start : start + _BATCH])
             if self._palette is not None:
-                rgb = self._palette.take(_colour_keys(rgb, parts), axis=0)
-            edges += [_edges(image, scale) for image in rgb]
-        return np.array(edges)
+                keys = _colour_keys(images["rgb"], parts, has_hole=self._world.target_is_hole)
+                images["rgb"] = self._palette.take(keys, axis=0)
+            edges.append(self._edges_of(images, scale))
+        return np.concatenate(edges)
 
     def _learn_palette(self, states: np.ndarray, real_rgb: np.ndarray) -> None:
         plain, parts = self._render(states)
-        keys, pixels = _colour_keys(plain["rgb"], parts).ravel(), real_rgb.reshape(-1, 3).T
-        sums = np.stack([np.bincount(keys, channel, _COLOURS) for channel in pixels], axis=1)
+        keys = _colour_keys(plain["rgb"], parts, has_hole=self._world.target_is_hole).ravel()
+        sums = np.stack([np.bincount(keys, channel, _COLOURS) for channel in real_rgb.reshape(-1, 3).T], axis=1)
         counts = np.bincount(keys, minlength=_COLOURS)[:, None]
         self._palette = ((sums + sums.sum(axis=0) / len(keys)) / (counts + 1)).astype(np.float32)
 
-    def _search(self, like: np.ndarray, seen: np.ndarray, scale: int, rng: np.random.Generator) -> np.ndarray:
-        """For each row of `seen`, the best of many states that have the camera mount of `like`."""
-        skill, guesses = self._scene.skill, np.tile(like, (_GUESSES, 1))
-        heights_m = (skill.start_height_m[1] + skill.descent_m) * rng.random(_GUESSES)
-        guesses[:, _HAND] = skill.likely_tips_m(rng, heights_m) * [1.25, 1.25, 1]
-        guesses[:, _GRIP] = 0
-        edges = self._predict(guesses, scale)
-        return guesses[np.argmax(seen @ edges.T / (np.linalg.norm(edges, axis=1) + 1e-6), axis=1)]
+    def _search(self, like: np.ndarray, images: Images, scale: int, rng: np.random.Generator) -> np.ndarray:
+        """For each image, the best of many states that have the camera mount of `like`: one thing after another."""
+        seen, usual = self._edges_of(images, scale), np.append(self._layout.usual, like[-_CAMERA_COLUMNS:])
+        states = np.tile(usual, (len(seen), 1))
+        for columns in self._layout.things:
+            guesses = np.tile(usual, (_GUESSES, 1))
+            guesses[:, columns] = self._world.search_poses(rng, _GUESSES)[:, columns]
+            edges = self._predict(guesses, scale)
+            if columns is self._layout.things[0]:
+                unexplained = seen
+            else:  # What stands still, or is already found, must not pass for this thing.
+                unexplained = seen - self._predict(states, scale)
+                unexplained -= np.median(unexplained, axis=0)
+                edges -= np.median(edges[:50], axis=0)
+            best = np.argmax(unexplained @ edges.T / (np.linalg.norm(edges, axis=1) + 1e-6), axis=1)
+            states[:, columns] = guesses[best][:, columns]
+        return states
 
-    def _refine(self, states: np.ndarray, seen: np.ndarray, scale: int, free: int) -> tuple[np.ndarray, np.ndarray]:
+    def _refine(self, states: np.ndarray, images: Images, scale: int, free: int) -> tuple[np.ndarray, np.ndarray]:
         """Move the first `free` columns. Returns the new states, and how badly each fitted before its last move."""
-        count, own = len(states), min(free, _OWN)
+        seen, channels = self._edges_of(images, scale), self._image.channels
+        count, own = len(states), min(free, len(self._layout.usual))
         nudges = self._nudges[:free] * scale
-        offsets = np.eye(_ALL)[:free] * nudges[:, None]
+        offsets = np.eye(states.shape[1])[:free] * nudges[:, None]
         slopes = np.empty((count, free, seen.shape[1]), np.float32)
         for state, slope in zip(states, slopes, strict=True):
             ahead, behind = np.split(self._predict(np.vstack([state + offsets, state - offsets]), scale), 2)
@@ -113,43 +127,40 @@ class TwinFinder:
         states = states.copy()
         for _ in range(4):
             residuals = seen - self._predict(states, scale)
-            squares = np.square(residuals).reshape(count, -1, 3) @ np.full(3, 1 / 3, np.float32)
+            squares = np.square(residuals).reshape(count, -1, channels) @ np.full(channels, 1 / channels, np.float32)
             noise = 4 * np.median(squares[:, ::7]) + 0.01
             # Cauchy weights let stickers and clutter go. Neighbouring pixels say much the same, hence the tenth.
-            weighted = slopes * np.repeat(0.1 / (noise + squares), 3, axis=1)[:, None]
+            weighted = slopes * np.repeat(0.1 / (noise + squares), channels, axis=1)[:, None]
             curvature = weighted @ slopes.transpose(0, 2, 1) + np.diag(stiffness + 1e-3)
-            pull = (weighted @ residuals[..., None])[..., 0] - stiffness * states[:, :free] / nudges
+            pull = (weighted @ residuals[..., None])[..., 0] - stiffness * (states - self._usual)[:, :free] / nudges
             # Jagged renders overstate the curvature, so the steps are lengthened.
             states[:, :free] += 1.5 * _solve(curvature, pull, own).clip(-2, 2) * nudges
         return states, np.log1p(squares / 8).mean(axis=1)
 
-    def states(self, real_rgb: np.ndarray, rough_rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The state of each of (N, H, W, 3) frames, given their rough translations, and how badly each fits."""
+    def states(self, real: Images, rough: Images) -> tuple[np.ndarray, np.ndarray]:
+        """The state of each real frame, given their rough translations, and how badly each fits."""
         rng, self._palette = np.random.default_rng(0), None
-        rough, real = (
-            {s: np.array([_edges(x, s) for x in rgb]) for s in scales}
-            for rgb, scales in ((rough_rgb, (4, 2)), (real_rgb, (1, 2, 3)))
-        )
-        states = self._search(np.zeros(_ALL), rough[4], 4, rng)
-        for scale in (4, 2):
-            states, _ = self._refine(states, rough[scale], scale, _ALL)
+        coarse, placing, every = self._layout.search_px, self._layout.placing, len(self._usual)
+        states = self._search(self._usual, rough, coarse, rng)
+        for scale in (coarse, 2):
+            states, _ = self._refine(states, rough, scale, every)
         # Where the translation misleads, a search on the frame itself does better.
-        self._learn_palette(states, real_rgb)
-        rivals, _ = self._refine(self._search(states[0], real[3], 3, rng), real[2], 2, _POSITION_ONLY)
-        (states, misfits), (rivals, rival_misfits) = (
-            self._refine(s, real[1], 1, _POSITION_ONLY) for s in (states, rivals)
-        )
+        self._learn_palette(states, real["rgb"])
+        rivals, _ = self._refine(self._search(states[0], real, min(3, coarse), rng), real, 2, placing)
+        (states, misfits), (rivals, rival_misfits) = (self._refine(s, real, 1, placing) for s in (states, rivals))
         states = np.where((rival_misfits < misfits)[:, None], rivals, states)
         for _ in range(2):
-            self._learn_palette(states, real_rgb)
-            states, misfits = self._refine(states, real[1], 1, _ALL)
+            self._learn_palette(states, real["rgb"])
+            states, misfits = self._refine(states, real, 1, every)
         return states, misfits
 
-    def twins(self, real_rgb: np.ndarray, rough_rgb: np.ndarray) -> tuple[np.ndarray, SimBatch]:
+    def twins(self, real: Images, rough: Images) -> tuple[np.ndarray, SimBatch]:
         """The indices of the frames that fit well, and their twins."""
-        states, misfits = self.states(real_rgb, rough_rgb)
+        states, misfits = self.states(real, rough)
         kept = np.sort(np.argsort(misfits, kind="stable")[: max(1, round(_KEPT_SHARE * len(states)))])
         plain, parts = self._render(states[kept])
+        if self._image.has_depth:  # The camera's distance was not fitted, and the translator must not alter depth.
+            plain["depth_m"] += np.median(real["depth_m"][kept] - plain["depth_m"]) * (plain["depth_m"] > 0)
         return kept, SimBatch(plain, mask=parts)
 
 

@@ -14,6 +14,15 @@ REPOSITORY = Path(__file__).parent.parent
 SCENES = REPOSITORY / "sim" / "scenes"
 
 
+def run(simulator, act):
+    """Success and cleanness of each environment's first episode."""
+    success = clean = np.zeros(len(simulator.steps), bool)
+    for _ in range(simulator.scene.step_limit):
+        outcome = simulator.step(act())
+        success, clean = success | outcome.success, clean | (outcome.clean & ~success)
+    return success, clean
+
+
 @pytest.fixture(autouse=True)
 def own_working_folder(tmp_path, monkeypatch):
     """Defaults such as checkpoints/ must not land in the repository."""
@@ -23,6 +32,11 @@ def own_working_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def scene():
     return load_scene("insertion")
+
+
+@pytest.fixture(scope="session")
+def grasp():
+    return load_scene("grasp")
 
 
 @pytest.fixture(scope="session")

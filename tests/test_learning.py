@@ -38,7 +38,9 @@ def test_ppo_learns_from_reward_alone(monkeypatch):
 
 def test_the_actor_reads_the_image_and_the_critic_the_state(scene):
     env = TaskMixEnv(scene, {4: 1}, 4, privileged=True, seed=0)
-    policy = AsymmetricPolicy(env.observation_space, env.action_space, scene=scene, network="small", pose_size=3)
+    policy = AsymmetricPolicy(
+        env.observation_space, env.action_space, scene=scene, network="small", pose_size=3, exploration=1
+    )
     observation = policy.obs_to_tensor(env.reset())[0]
     torch.testing.assert_close(policy.look({"rgb": observation["rgb"]}).pose, policy.look(observation).pose)
     assert policy.predict_values({"state": observation["state"]}).std() > 0
@@ -50,12 +52,11 @@ def rig_frames(scene):
     rig, rng, simulator = Rig(scene, 2), np.random.default_rng(0), Simulator(scene, [2], seed=0)
     tips_m, frames, plain = scene.skill.likely_tips_m(rng, rng.uniform(0.002, 0.03, 60)), [], []
     for tip_m in tips_m:
-        rig.world.reset(np.array([0]), tip_m[None], rng)
+        rig.world.place(np.array([0]), tip_m[None], rng)
         frames.append(rig.read().rgb)
         mount_error = np.linalg.inv(scene.camera.camera_to_body()) @ rig._camera_to_body
-        plain.append(
-            simulator.render(simulator.arrange(tip_m[None], rig.world.grip_error_m, mount_error[None]))["rgb"][0]
-        )
+        pose = np.hstack([tip_m - rig.world.grip_error_m, rig.world.grip_error_m])
+        plain.append(simulator.render(simulator.arrange(pose, mount_error[None]))["rgb"][0])
     return tips_m, np.array(frames), np.array(plain)
 
 
@@ -65,7 +66,7 @@ def test_twins_are_found_to_a_pixel_from_a_rough_guess(scene, rig_frames):
     rough = np.array(
         [cv2.GaussianBlur(np.roll(rgb, shift, (0, 1)), (0, 0), 2) for rgb, shift in zip(plain, shifts_px, strict=True)]
     )
-    states, _ = TwinFinder(scene).states(frames, rough)
+    states, _ = TwinFinder(scene).states({"rgb": frames}, {"rgb": rough})
     errors_m = np.linalg.norm((states[:, :3] + states[:, 3:6] - tips_m)[:, :2], axis=1)
     assert np.median(errors_m) < scene.view_width_m / scene.image.width
 

@@ -5,9 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from real2sim.core.devices import CameraLost, Decision, Frame, RobotState
+from real2sim.core.devices import CameraLost, Command, Decision, Frame, RobotState
 from real2sim.deploy.cameras import open_camera
-from real2sim.deploy.guard import Guard
 from real2sim.deploy.loop import run_episode
 
 
@@ -23,9 +22,9 @@ class PerfectArm:
     def state(self):
         return RobotState(self.tip_m, self.force_n)
 
-    def move(self, displacement_m):
-        self.moves.append(displacement_m)
-        self.tip_m = self.tip_m + displacement_m
+    def move(self, command):
+        self.moves.append(command.displacement_m)
+        self.tip_m = self.tip_m + command.displacement_m
 
     def stop(self):
         self.stopped = True
@@ -85,10 +84,10 @@ def test_the_arm_is_stopped_when_the_controller_crashes(scene):
 
 
 def test_the_guard_only_ever_shortens_a_move_and_never_leads_further_out(scene):
-    guard, rng = Guard(scene), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     lowest_m, highest_m = scene.skill.workspace_m()
     for tip_m, wanted_m in zip(rng.normal(0, 0.03, (2000, 3)), rng.normal(0, 0.004, (2000, 3)), strict=True):
-        allowed_m = guard.limit(wanted_m, RobotState(tip_m, np.zeros(3)))
+        allowed_m = scene.skill.allowed(Command(wanted_m), RobotState(tip_m, np.zeros(3))).displacement_m
         assert (np.abs(allowed_m) <= np.minimum(np.abs(wanted_m), [0.0025, 0.0025, 0.0015])).all()
         assert (allowed_m * wanted_m >= 0).all()
         assert (tip_m + allowed_m <= np.maximum(highest_m, tip_m) + 1e-12).all()

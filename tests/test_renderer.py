@@ -12,6 +12,7 @@ from opengl_reference import NO_OPENGL
 from real2sim.sim.model import body_poses, mjcf_with_camera
 from real2sim.sim.render.layout import ALPHA, Views
 from real2sim.sim.render.renderer import Renderer
+from real2sim.sim.simulator import Simulator
 
 # Every kind of geom, texture and light, with a near plane that cuts one box open and a far plane that cuts the floor.
 ZOO = """
@@ -96,6 +97,13 @@ def assert_agrees_with_mujoco(mjcf, qpos, width, height, intrinsics_px):
         for label in np.unique(their_geom):
             if (their_geom == label).sum() > 100:
                 assert np.median(colour_error[their_geom == label]) <= 6, f"geom {label}"
+
+
+def test_the_arm_and_the_cube_agree_with_mujoco(grasp):
+    world = Simulator(grasp, [2] * 4, seed=0).world
+    world.pose(world.likely_poses(np.random.default_rng(0), 4))
+    qpos = world.drawing.qpos(world.physics.qpos, world.physics.family)
+    assert_agrees_with_mujoco(mjcf_with_camera(grasp), qpos, 100, 100, grasp.camera.intrinsics_px(grasp.image))
 
 
 def test_gearbox_agrees_with_mujoco(scene):

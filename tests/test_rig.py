@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from real2sim.core.devices import Command
 from real2sim.evaluation.on_rig import evaluate_on_rig
 from real2sim.rig.cell import Rig
 from real2sim.rig.tracer import Tracer
@@ -26,7 +27,7 @@ def test_the_path_tracer_and_the_rasteriser_agree_on_geometry(edited_scene):
     scene = scene.model_copy(update={"camera": scene.camera.model_copy(update={"centre_px": (58.0, 52.0)})})
     simulator = Simulator(scene, [2], seed=0)
     views, drawn_m = simulator.views(), simulator.render()["depth_m"][0]
-    tracer = Tracer(scene, simulator.world.model, np.random.default_rng(0))
+    tracer = Tracer(scene, simulator.world, np.random.default_rng(0))
     traced_m = tracer.trace(views.body_to_world[0], views.camera_to_world[0], 0)[1]
     errors = {
         (down, right): np.abs(np.roll(traced_m, (down, right), (0, 1)) - drawn_m)[2:-2, 2:-2]
@@ -42,10 +43,10 @@ def test_the_robot_lags_and_knows_the_hole_only_roughly(scene):
     rig.reset()
     start_m = rig.world.tip_m[0].copy()
     assert 0.0003 < np.linalg.norm(rig.state().tip_m - start_m) < 0.0027
-    rig.move(np.array([0.002, 0, 0]))
+    rig.move(Command(np.array([0.002, 0, 0])))
     first_m = rig.world.tip_m[0, 0] - start_m[0]
     for _ in range(5):
-        rig.move(np.zeros(3))
+        rig.move(Command(np.zeros(3)))
     total_m = rig.world.tip_m[0, 0] - start_m[0]
     assert first_m < 0.85 * total_m
     assert total_m == pytest.approx(0.002, rel=0.2)
@@ -53,12 +54,12 @@ def test_the_robot_lags_and_knows_the_hole_only_roughly(scene):
 
 def test_recording_never_touches_the_workpiece_and_logs_no_truth(tiny_demo, scene):
     lines = [json.loads(line) for line in (tiny_demo[0] / "real/log.jsonl").read_text().splitlines()]
-    assert set(lines[0]) == {"frame", "step", "tip_m", "force_n", "displacement_m"}
+    assert set(lines[0]) == {"frame", "step", *vars(scene.skill.resting_state()), "displacement_m", "turn_rad", "close"}
     rig, rng = Rig(scene, 5), np.random.default_rng(0)
     for _ in range(100):
         rig.reset()
         while not scene.skill.survey_is_done(state := rig.state()):
-            rig.move(scene.skill.displacement_m(scene.skill.survey_action(state, rng)))
+            rig.move(scene.skill.command(scene.skill.survey_action(state, rng)))
         assert not rig.world.landed[0]
 
 

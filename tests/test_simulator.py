@@ -1,32 +1,26 @@
 import gymnasium
 import numpy as np
 import pytest
+from conftest import run
 from gymnasium.utils.env_checker import check_env
 from scipy.spatial.transform import Rotation
 
 from real2sim.core.camera import random_mount_errors, rigid_transforms
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Part
-from real2sim.evaluation.spiral import BlindSpiral
+from real2sim.evaluation.blind import blind_controller
 from real2sim.sim.scenes import load_scene
 from real2sim.sim.simulator import Simulator
 
 
-def run(simulator, act):
-    """Success and cleanness of each environment's first episode."""
-    success = clean = np.zeros(len(simulator.steps), bool)
-    for _ in range(simulator.scene.step_limit):
-        outcome = simulator.step(act())
-        success, clean = success | outcome.success, clean | (outcome.clean & ~success)
-    return success, clean
+def place(simulator, tips_m):
+    simulator.world.place(np.arange(len(tips_m)), tips_m, simulator.rng)
 
 
 def drop(scene, offset_m, count=48):
     rng, simulator = np.random.default_rng(0), Simulator(scene, [2] * count, seed=0)
     angles = rng.uniform(0, 2 * np.pi, count)
-    simulator.reset(
-        np.arange(count), np.c_[offset_m * np.cos(angles), offset_m * np.sin(angles), rng.uniform(0.003, 0.006, count)]
-    )
+    place(simulator, np.c_[offset_m * np.cos(angles), offset_m * np.sin(angles), rng.uniform(0.003, 0.006, count)])
     return simulator, *run(simulator, lambda: np.zeros((count, 2)))
 
 
@@ -49,13 +43,13 @@ def test_nothing_guides_a_bolt_that_misses(scene, offset_m):
 
 def test_going_down_beside_the_hole_is_no_success(scene):
     simulator = Simulator(scene, [2], seed=0)
-    simulator.reset(np.array([0]), np.array([[0.019, -0.0128, -0.006]]))
+    place(simulator, np.array([[0.019, -0.0128, -0.006]]))
     assert not simulator.world.succeeded.any()
 
 
 def test_an_action_is_a_sideways_displacement_and_the_descent_is_constant(scene):
     simulator = Simulator(scene, [2], seed=0)
-    simulator.reset(np.array([0]), np.array([[-0.005, 0.005, 0.04]]))
+    place(simulator, np.array([[-0.005, 0.005, 0.04]]))
     for _ in range(4):
         before_m = simulator.world.tip_m[0].copy()
         simulator.step(np.array([[7, -0.4]]))
@@ -65,12 +59,12 @@ def test_an_action_is_a_sideways_displacement_and_the_descent_is_constant(scene)
 @pytest.mark.parametrize("task", [1, 2, 3, 4])
 def test_the_teacher_always_inserts_clean(scene, task):
     simulator = Simulator(scene, [task] * 100, seed=0)
-    assert run(simulator, simulator.teacher_actions)[1].all()
+    assert run(simulator, simulator.coach.teacher_actions)[1].all()
 
 
 def test_a_blind_spiral_scores_30_percent_or_less(scene):
-    simulator, spiral = Simulator(scene, [2] * 500, seed=0), BlindSpiral(scene, 500)
-    assert 0.1 < run(simulator, lambda: spiral(simulator.world.force_n))[0].mean() <= 0.3
+    simulator, spiral = Simulator(scene, [2] * 500, seed=0), blind_controller(scene, 500)
+    assert 0.1 < run(simulator, lambda: spiral(simulator.world.robot_state()))[0].mean() <= 0.3
 
 
 def test_starts_fill_the_cylinder_and_task_1_has_one_start_and_a_fence(scene):
@@ -89,7 +83,7 @@ def test_starts_fill_the_cylinder_and_task_1_has_one_start_and_a_fence(scene):
 def test_tasks_differ_in_what_they_randomize(scene):
     def colours(task):
         simulator, parts = Simulator(scene, [task] * 16, seed=0), np.empty((16, 128, 128), np.int32)
-        simulator.reset(np.arange(16), np.tile([0, -0.008, 0.02], (16, 1)))
+        place(simulator, np.tile([0, -0.008, 0.02], (16, 1)))
         rgb = simulator.render(parts=parts)["rgb"]
         spreads = {
             part: np.std([x[mask == part].mean(axis=0) for x, mask in zip(rgb, parts, strict=True)], axis=0).mean()
@@ -106,7 +100,7 @@ def test_tasks_differ_in_what_they_randomize(scene):
 
 def test_the_invisible_shell_is_solid(scene):
     simulator = Simulator(scene, [2], seed=0)
-    simulator.reset(np.array([0]), np.array([[0, -0.019, 0.015]]))
+    place(simulator, np.array([[0, -0.019, 0.015]]))
     run(simulator, lambda: np.zeros((1, 2)))
     assert simulator.world.tip_m[0, 2] == pytest.approx(0.010, abs=0.0002)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from real2sim.api.record import record
 from real2sim.api.train_cyclegan import RECIPES, train_cyclegan
-from real2sim.api.train_policy import POLICY_STEPS, train_policy
+from real2sim.api.train_policy import train_policy
 from real2sim.api.wiring import DEFAULT_SCENE
 from real2sim.core.errors import require_positive, require_seed
 from real2sim.core.progress import say
@@ -23,13 +23,13 @@ _BASELINES = (
 )
 
 
-def train_baselines(scene: str, out: Path, steps: int = POLICY_STEPS, seed: int = 0) -> "dict[str, Pipeline | None]":
-    """Train, below `out`, the controllers to compare with. None stands for the blind spiral."""
+def train_baselines(scene: str, out: Path, steps: int | None = None, seed: int = 0) -> "dict[str, Pipeline | None]":
+    """Train, below `out`, the controllers to compare with. None stands for the blind search."""
     from real2sim.models.pipeline import Pipeline
 
     for _, folder, tasks in _BASELINES:
         train_policy(tasks=tasks, scene=scene, steps=steps, out=out / folder, seed=seed, resume=True)
-    return {name: Pipeline(out / folder, None) for name, folder, _ in _BASELINES} | {"Blind spiral": None}
+    return {name: Pipeline(out / folder, None) for name, folder, _ in _BASELINES} | {"Blind search": None}
 
 
 def demo(
@@ -47,7 +47,7 @@ def demo(
 
     :param scene: a built-in scene or a scene file.
     :param rig: the seed that picks the rig's materials, room, light and camera.
-    :param baselines: also train and score two policies with no translator, and a blind spiral. Not in `seconds`.
+    :param baselines: also train and score two policies with no translator, and a blind search. Not in `seconds`.
     :param out: a new or empty folder. By default the next free checkpoints/demo-N.
     :param seed: for both trainings and the episodes.
     :param frames: how many to record.
@@ -69,7 +69,7 @@ def demo(
     make_empty_folder(out)
     real, translator, policy = out / "real", out / "translator", out / "policy"
     translator_steps = max(1, round(effort * RECIPES["scene"][0]))
-    policy_steps = max(1, round(effort * POLICY_STEPS))
+    policy_steps = max(1, round(effort * cell.skill.training_steps))
 
     say(f"Running on rig {rig}, a path-traced stand-in for a real cell. Results go to {out}.")
     if record(camera=f"rig:{rig}", frames=frames, out=real, scene=scene)["stop_reason"] == "interrupted":

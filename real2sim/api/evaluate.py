@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from real2sim.api.wiring import DEFAULT_SCENE, load_pipeline
 from real2sim.core.errors import InputError, require_positive, require_seed
@@ -14,17 +14,20 @@ def evaluate(
     translator: str | None = None,
     on: str = "sim",
     tasks: tuple[int, ...] = (4,),
+    objects: Literal["task", "practice", "unseen"] = "task",
     episodes: int | None = None,
     seed: int = 0,
     scene: str = DEFAULT_SCENE,
 ) -> dict[str, Any]:
-    """Score a policy in the simulator or on the rig.
+    """Score a policy in the simulator, on the rig or in robosuite.
 
     :param policy: its folder. By default checkpoints/SCENE/policy.
-    :param translator: its folder, or none. By default the one beside the policy. In sim only tasks 5-7 use it.
-    :param on: sim, or rig[:SEED].
+    :param translator: its folder, or none. By default the one beside the policy. In sim only tasks 5-7 use it,
+        and in robosuite there is none by default.
+    :param on: sim, rig[:SEED], or robosuite for the built-in grasp scenes.
     :param tasks: which to score in sim.
-    :param episodes: by default 500 of each task in sim, and 50 on the rig.
+    :param objects: what to grasp: the scene's own, the other shapes that training uses, or shapes that it never meets.
+    :param episodes: by default 500 of each task in sim, and 50 elsewhere.
     :param seed: picks the starts. No seed repeats those of training.
     :param scene: whose default policy to use.
     """
@@ -38,12 +41,19 @@ def evaluate(
         from real2sim.evaluation.on_rig import evaluate_on_rig
 
         pipeline = load_pipeline(policy, translator, scene)
-        result = evaluate_on_rig(pipeline.scene, pipeline, cell, episodes or 50, seed)
+        result = evaluate_on_rig(pipeline.scene.with_objects(objects), pipeline, cell, episodes or 50, seed)
     elif on == "sim":
         from real2sim.evaluation.in_sim import evaluate_in_sim
 
         pipeline = load_pipeline(policy, translator, scene, translate=any(task in TRANSLATED_TASKS for task in tasks))
-        result = evaluate_in_sim(pipeline, sorted(set(tasks)), episodes or 500, seed)
+        result = evaluate_in_sim(
+            pipeline.scene.with_objects(objects), pipeline, sorted(set(tasks)), episodes or 500, seed
+        )
+    elif on == "robosuite":
+        from real2sim.evaluation.in_robosuite import evaluate_in_robosuite
+
+        pipeline = load_pipeline(policy, translator, scene, translate=False)
+        result = evaluate_in_robosuite(pipeline.scene.with_objects(objects), pipeline, episodes or 50, seed)
     else:
-        raise InputError(f"--on must be sim, rig or rig:SEED, but is '{on}'.")
+        raise InputError(f"--on must be sim, rig, rig:SEED or robosuite, but is '{on}'.")
     return {"on": on} | result | {"seconds": time.monotonic() - started_s}

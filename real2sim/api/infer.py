@@ -52,6 +52,8 @@ def infer(
         lens, robot = stack.enter_context(open_devices(camera, pipeline.scene, seed, depth_scale))
         if robot is None:
             say("There is no robot, so nothing moves.")
+            if pipeline.scene.skill.sense_size:
+                say("The policy is told that the gripper is open, at the middle of its start.")
         if pipeline.translator and pipeline.translator.spec.origin == "rig" and lens.origin != "rig":
             say("The translator learned from the rig, not from this camera. Train one on this camera's frames.")
         sinks: list[Sink] = [say_step]

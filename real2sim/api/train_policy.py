@@ -9,20 +9,18 @@ from real2sim.core.errors import require_positive, require_seed
 from real2sim.core.progress import say
 from real2sim.core.runs import check_training_folder
 
-POLICY_STEPS = 320_000
-
 
 def train_policy(
     *,
     tasks: tuple[str, ...] = ("mix",),
     scene: str = DEFAULT_SCENE,
     translator: Path | None = None,
-    steps: int = POLICY_STEPS,
+    steps: int | None = None,
     out: Path | None = None,
     seed: int = 0,
     resume: bool = False,
     overwrite: bool = False,
-    network: Literal["small", "nature"] = "small",
+    network: Literal["small", "nature", "thesis"] = "small",
     environments: int = 128,
     learning_rate: float = 0.003,
 ) -> dict[str, Any]:
@@ -31,12 +29,12 @@ def train_policy(
     :param tasks: mix, or task numbers from 1 to 7 with optional weights, such as 2 3 4:2.
     :param scene: a built-in scene or a scene file.
     :param translator: its folder, for tasks 5-7. By default checkpoints/SCENE/translator.
-    :param steps: environment steps, rounded up to whole rollouts.
+    :param steps: environment steps, rounded up to whole rollouts. By default 320000 to insert and 600000 to grasp.
     :param out: by default checkpoints/SCENE/policy.
     :param seed: the same seed gives the same weights on the same machine.
     :param resume: continue a stopped run. Give the flags that it was started with.
     :param overwrite: replace what is in the output folder.
-    :param network: nature is the paper's NatureCNN, which is several times slower.
+    :param network: nature is Chen et al.'s NatureCNN and thesis is Kasbo's network. Both are several times slower.
     :param environments: episodes that run side by side.
     :param learning_rate: at its peak.
     """
@@ -58,7 +56,7 @@ def train_policy(
         if any(task in weights for task in TRANSLATED_TASKS):
             model = Translator.load(model_folder(translator, scene, "translator"))
         spec = PolicySpec(
-            steps=train.whole_rollouts(steps, environments),
+            steps=train.whole_rollouts(steps or cell.skill.training_steps, environments),
             seed=seed,
             learning_rate=learning_rate,
             network=network,

@@ -1,7 +1,7 @@
 """What the live loop needs from a camera and a robot."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -22,10 +22,27 @@ class Frame:
 
 @dataclass(frozen=True)
 class RobotState:
-    """What a robot reports, in the task frame: z up, origin where the hole's mouth was taught to be."""
+    """What a robot reports, in the scene's frame. For a batch of robots, each field has one more axis in front."""
 
-    tip_m: np.ndarray  # (3,) from the joints, so it knows nothing of how the part sits in the fingers.
+    tip_m: np.ndarray  # (3,) from the joints, so it knows nothing of how a part sits in the fingers.
     force_n: np.ndarray  # (3,) contact force on the tool.
+    yaw_rad: Any = 0.0  # About z.
+    opening_m: Any = 0.0  # Between the fingers.
+    closed: Any = False  # The gripper was last told to close.
+    holding: Any = False  # ...and has stalled on something.
+
+    def take(self, index: int) -> "RobotState":
+        """One robot of a batch."""
+        return RobotState(*(value[index] if np.ndim(value) else value for value in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Command:
+    """What a robot is to do over one control period. For a batch, each field has one more axis in front."""
+
+    displacement_m: np.ndarray  # (3,)
+    turn_rad: Any = 0.0  # About z.
+    close: Any = None  # The gripper, or open it. None leaves it as it is.
 
 
 @dataclass(frozen=True)
@@ -54,8 +71,7 @@ class Robot(Protocol):
 
     def state(self) -> RobotState: ...
 
-    def move(self, displacement_m: np.ndarray) -> None:
-        """Move the tool by a (3,) displacement over one control period."""
+    def move(self, command: Command) -> None: ...
 
     def stop(self) -> None:
         """Hold still where the tool is."""

@@ -6,17 +6,18 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from real2sim.core.camera import random_in_ball
-from real2sim.core.devices import RobotState
-from real2sim.core.schema import Settings
+from real2sim.core.devices import Command, RobotState
+from real2sim.core.skill import Skill
 
 # How far the tool may stray beyond the start cylinder before the guard holds it back.
 _WORKSPACE_MARGIN_M = 0.010
 
 
-class Insertion(Settings):
+class Insertion(Skill):
     """Lengths are in the task frame: z up, origin at the centre of the hole's mouth."""
 
-    action_size: ClassVar[int] = 2
+    clean_means: ClassVar[str] = "the peg went in without ever landing on the surface round the hole"
+    training_steps: ClassVar[int] = 320_000
 
     hole_diameter_m: PositiveFloat
     step_m: PositiveFloat  # Sideways displacement at an action of 1.
@@ -35,19 +36,30 @@ class Insertion(Settings):
             raise ValueError("wrist_travel_m must exceed step_m and descent_m, or the arm cannot make a full step")
         return self
 
-    def displacement_m(self, action: np.ndarray) -> np.ndarray:
-        """(..., 2) actions, clipped to [-1, 1], to (..., 3) displacements."""
+    @property
+    def action_size(self) -> int:
+        return 2
+
+    def command(self, action: np.ndarray) -> Command:
+        """An action is x and y. The descent is constant."""
         sideways_m = np.clip(np.asarray(action, np.float64), -1, 1) * self.step_m
-        return np.concatenate([sideways_m, np.full((*sideways_m.shape[:-1], 1), -self.descent_m)], axis=-1)
+        return Command(np.concatenate([sideways_m, np.full((*sideways_m.shape[:-1], 1), -self.descent_m)], axis=-1))
+
+    def senses(self, state: RobotState) -> np.ndarray:
+        """None: the robot knows the hole's place too roughly for its own position to be of use."""
+        return np.empty((*state.tip_m.shape[:-1], 0), np.float32)
+
+    def resting_state(self) -> RobotState:
+        return RobotState(np.array([0, 0, np.mean(self.start_height_m)]), np.zeros(3))
 
     def action_towards(self, offset_m: np.ndarray) -> np.ndarray:
         """The (..., 2) action that covers a sideways offset, or as much of it as one step can."""
         action = offset_m[..., :2] / self.step_m
         return action / np.maximum(1, np.abs(action).max(axis=-1, keepdims=True))
 
-    def is_done(self, state: RobotState) -> bool:
-        """Judged from the robot alone, so it goes deep enough for a peg that sits high in the fingers."""
-        return bool(-state.tip_m[2] >= self.success_depth_m + self.grip_error_m[2])
+    def is_done(self, state: RobotState) -> np.ndarray:
+        """Deep enough even for a peg that sits high in the fingers."""
+        return -state.tip_m[..., 2] >= self.success_depth_m + self.grip_error_m[2]
 
     def random_starts_m(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """(count, 3) tip positions, uniform over the start cylinder."""
@@ -58,7 +70,6 @@ class Insertion(Settings):
         return np.array([self.step_m, self.step_m, self.descent_m])
 
     def workspace_m(self) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper corner of the box that the tip must stay in."""
         reach_m = self.start_radius_m + _WORKSPACE_MARGIN_M
         deepest_m = self.success_depth_m + self.grip_error_m[2] + self.descent_m
         top_m = self.start_height_m[1] + _WORKSPACE_MARGIN_M
@@ -75,6 +86,6 @@ class Insertion(Settings):
         """Wander down the funnel, to record frames. It needs only the robot's rough idea of where the hole is."""
         return self.action_towards(self.likely_tips_m(rng, state.tip_m[2:])[0] - state.tip_m)
 
-    def survey_is_done(self, state: RobotState) -> bool:
+    def survey_is_done(self, state: RobotState) -> np.ndarray:
         """Stop while one more step still could not reach the surface."""
-        return bool(state.tip_m[2] < self.descent_m + self.grip_error_m[2])
+        return state.tip_m[..., 2] < self.descent_m + self.grip_error_m[2]

@@ -2,17 +2,16 @@
 
 import hashlib
 import math
-import tomllib
 from enum import IntEnum
-from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Self, cast
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from real2sim.core.camera import CameraModel, ImageFormat
-from real2sim.core.errors import InputError
+from real2sim.core.grasp import Grasp
 from real2sim.core.insertion import Insertion
-from real2sim.core.schema import Settings, parse_settings
+from real2sim.core.schema import Settings
+from real2sim.core.skill import Objects, Skill
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
@@ -31,9 +30,9 @@ class Part(IntEnum):
 class Parts(Settings):
     """The MJCF materials that play each role. Any other material is background."""
 
-    fixture: tuple[str, ...]  # The workpiece. The first is what the target is cut into.
-    target: tuple[str, ...]  # The inside of the hole.
-    held: tuple[str, ...]
+    fixture: tuple[str, ...]  # The workpiece or the table. The first is what the target is cut into or lies on.
+    target: tuple[str, ...]  # The inside of the hole, or the objects to grasp.
+    held: tuple[str, ...]  # What the arm brings to the target: the peg, or the gripper.
     robot: tuple[str, ...] = ()
     cover: tuple[str, ...] = ()  # Always solid, but drawn in task 1 only.
 
@@ -48,30 +47,47 @@ class Parts(Settings):
 
 
 class Randomization(Settings):
-    """How far the camera and the arm are from nominal in tasks 4-7."""
+    """How far the camera and the arm are from nominal in tasks 4-7, and what task 4's looks include."""
 
     mount_shift_m: NonNegativeFloat = 0.0012
     mount_turn_deg: NonNegativeFloat = 1.5
     focal_error: Fraction = 0.005
     gain_error: Fraction = 0.15
     lag: Fraction = 0.4  # Up to this share of each move arrives in later steps.
+    delay: Fraction = 0  # A command takes effect up to this share of a step late.
+    own_colours: Fraction = 0  # The chance that a material stays near its colour in the MJCF, however dark.
+    lamp_off: Fraction = 0  # The chance that each lamp but the main one is off.
 
 
 class Scene(Settings):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     name: Annotated[str, Field(pattern=r"^[^./\\][^/\\]*$")]  # Also a folder name under checkpoints/.
     mjcf: str = Field(repr=False)  # The model's text, so that a checkpoint needs no other file.
+    files: dict[str, bytes] = Field({}, repr=False)  # What that text includes and loads, by the names it uses.
     control_hz: PositiveFloat
     step_limit: PositiveInt
     max_force_n: PositiveFloat
-    insertion: Insertion
+    insertion: Insertion | None = None
+    grasp: Grasp | None = None
     image: ImageFormat
     camera: CameraModel
     parts: Parts
     randomization: Randomization = Randomization()
 
+    @model_validator(mode="after")
+    def _check_skill(self) -> Self:
+        if (self.insertion is None) == (self.grasp is None):
+            raise ValueError("give exactly one of the tables [insertion] and [grasp]")
+        return self
+
     @property
-    def skill(self) -> Insertion:
-        return self.insertion
+    def skill(self) -> Skill:
+        return cast(Skill, self.insertion or self.grasp)
+
+    def with_objects(self, objects: Objects) -> "Scene":
+        """The scene whose episodes draw from that set of objects."""
+        return self.model_copy(update={"grasp" if self.grasp else "insertion": self.skill.with_objects(objects)})
 
     @property
     def view_width_m(self) -> float:
@@ -85,14 +101,3 @@ class Scene(Settings):
 
     def fingerprint(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
-
-
-def read_scene(path: Path) -> Scene:
-    """Read a scene file and the MJCF that it names. A scene without a `name` takes the file's."""
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        if isinstance(values.get("mjcf"), str):
-            values["mjcf"] = (path.parent / values["mjcf"]).read_text(encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the scene {path}: {error}. It and its MJCF must be UTF-8 text.") from error
-    return parse_settings(Scene, {"name": path.stem} | values, path)

@@ -16,5 +16,5 @@ class SimBatch(NamedTuple):
 
 # Draws that many, using no randomness but the generator's.
 SimSource = Callable[[int, np.random.Generator], SimBatch]
-# From (N, H, W, 3) real frames and rough translations of them, to the indices of those matched, and their renders.
-TwinSource = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, SimBatch]]
+# From real frames and rough translations of them, to the indices of those matched, and their renders.
+TwinSource = Callable[[dict[str, np.ndarray], dict[str, np.ndarray]], tuple[np.ndarray, SimBatch]]

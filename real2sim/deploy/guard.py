@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from real2sim.core.devices import RobotState
+from real2sim.core.devices import Command, RobotState
 from real2sim.core.scene import Scene
 
 
@@ -16,23 +16,16 @@ class GuardStop(Exception):
 
 class Guard:
     def __init__(self, scene: Scene) -> None:
-        self._max_step_m = scene.skill.max_step_m()
-        self._lowest_m, self._highest_m = scene.skill.workspace_m()
-        self._max_force_n = scene.max_force_n
+        self._skill, self._max_force_n = scene.skill, scene.max_force_n
 
     def check(self, state: RobotState) -> None:
-        if not (np.isfinite(state.tip_m).all() and np.isfinite(state.force_n).all()):
+        if not all(np.isfinite(value).all() for value in vars(state).values()):
             raise GuardStop("nan", "the robot reported a position or force that is not a number")
         if (force_n := np.linalg.norm(state.force_n)) > self._max_force_n:
             raise GuardStop("force", f"the contact force is {force_n:.1f} N, and the limit is {self._max_force_n:g} N")
 
-    def limit(self, displacement_m: np.ndarray, state: RobotState | None) -> np.ndarray:
-        """The part of a (3,) displacement that is allowed. It is never longer than what was asked for."""
-        if not np.isfinite(displacement_m).all():
+    def command(self, action: np.ndarray, state: RobotState | None) -> Command:
+        """The part of what an action asks for that is allowed."""
+        if not np.isfinite(action).all():
             raise GuardStop("nan", "the policy asked for a move that is not a number")
-        lowest_m, highest_m = -self._max_step_m, self._max_step_m
-        if state is not None:
-            # From outside the workspace the tool may come back, but nothing pulls it.
-            lowest_m = np.clip(self._lowest_m - state.tip_m, lowest_m, 0)
-            highest_m = np.clip(self._highest_m - state.tip_m, 0, highest_m)
-        return np.clip(displacement_m, lowest_m, highest_m)
+        return self._skill.allowed(self._skill.command(action), state)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from real2sim.core.devices import Camera, CameraLost, Decision, Frame, Robot, RobotState
+from real2sim.core.devices import Camera, CameraLost, Command, Decision, Frame, Robot, RobotState
 from real2sim.core.scene import Scene
 from real2sim.deploy.guard import Guard, GuardStop
 
@@ -19,7 +19,7 @@ class Step:
     frame: Frame
     state: RobotState | None
     decision: Decision
-    displacement_m: np.ndarray  # (3,), after the guard.
+    command: Command  # After the guard.
 
 
 Sink = Callable[[Step], None]
@@ -44,7 +44,7 @@ def run_episode(
     *,
     sinks: Sequence[Sink] = (),
     most_steps: int | None = None,
-    is_done: Callable[[RobotState], bool] | None = None,
+    is_done: Callable[[RobotState], np.ndarray] | None = None,
 ) -> Episode:
     """Without a robot nothing moves, and the episode lasts as long as the frames.
 
@@ -70,13 +70,13 @@ def run_episode(
                 break
             started_s = time.perf_counter()
             decision = controller(frame, state)
-            displacement_m = guard.limit(scene.skill.displacement_m(decision.action), state)
+            command = guard.command(decision.action, state)
             episode.latencies_s.append(time.perf_counter() - started_s)
-            episode.displacements_m.append(displacement_m.tolist())
+            episode.displacements_m.append(command.displacement_m.tolist())
             if robot:
-                robot.move(displacement_m)
+                robot.move(command)
             for sink in sinks:
-                sink(Step(index, frame, state, decision, displacement_m))
+                sink(Step(index, frame, state, decision, command))
     except GuardStop as stop:
         episode.stop_reason, episode.safety_stop = stop.reason, str(stop)
     except CameraLost as lost:

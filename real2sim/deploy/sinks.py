@@ -14,12 +14,15 @@ _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
 
 def record_step(recording: RecordingWriter, step: Step) -> None:
-    motion = vars(step.state) | {"displacement_m": step.displacement_m} if step.state else {}
-    recording.add(step.frame, {"step": step.index} | {key: value.tolist() for key, value in motion.items()})
+    motion = vars(step.state) | vars(step.command) if step.state else {}
+    recording.add(step.frame, {"step": step.index} | {key: np.asarray(value).tolist() for key, value in motion.items()})
 
 
 def _caption(step: Step) -> str:
-    return "step {}   dx {:+.2f}   dy {:+.2f}   dz {:+.2f} mm".format(step.index, *1000 * step.displacement_m)
+    command = step.command
+    move = "step {}   dx {:+.2f}   dy {:+.2f}   dz {:+.2f} mm".format(step.index, *1000 * command.displacement_m)
+    turn = f"   {np.degrees(command.turn_rad):+.1f} deg" if command.turn_rad else ""
+    return move + turn + ("" if command.close is None else "   close" if command.close else "   open")
 
 
 def say_step(step: Step) -> None:
@@ -32,7 +35,7 @@ def draw_step(scene: Scene, step: Step) -> np.ndarray:
     panels = [cv2.resize(rgb, size_px) for rgb in (step.decision.prepared, step.decision.seen) if rgb is not None]
     picture = np.pad(np.hstack(panels), ((0, 32), (0, 0), (0, 0)))
 
-    sideways = step.displacement_m / scene.skill.max_step_m() * [1, 1, 0]
+    sideways = step.command.displacement_m / scene.skill.max_step_m() * [1, 1, 0]
     start_px = np.array([picture.shape[1] - size_px[0] // 2, _PANEL_PX // 2])
     end_px = start_px + np.round(_ARROW_PX * sideways @ scene.camera.camera_to_body()[:3, :2]).astype(int)
     for colour, thickness in ((_BLACK, 6), (_WHITE, 2)):

@@ -51,13 +51,14 @@ def write_demo_page(
         real_rows = dict(zip(("rig", "→ sim", "back"), there_and_back(real, "sim"), strict=True))
         sim_rows = dict(zip(("sim", "→ rig", "back"), there_and_back(sim, "real"), strict=True))
         figures += [
-            Figure("Recorded frames, translated", "The hole and the bolt should stay where they are.", real_rows),
+            Figure("Recorded frames, translated", "Every part should stay where it is.", real_rows),
             Figure("Simulator frames, translated", "Task 5 trains on the second row, task 6 on the third.", sim_rows),
         ]
     wild = Simulator(pipeline.scene, [4] * _COLUMNS, seed=0).render()["rgb"]
     figures.append(Figure("Randomized frames", "What the policy trains on in task 4.", {"task 4": wild}))
     summary = (
         f"These are results on rig {rig_seed}, a path-traced stand-in for a work cell, and not on a real robot. "
-        "Training saw its unlabelled frames and nothing else. The scored episodes start where no recorded one did."
+        "Training saw its unlabelled frames and nothing else. The scored episodes start where no recorded one did. "
+        f"A success is clean if {pipeline.scene.skill.clean_means}."
     )
     write_page(path, f"real2sim demo: {pipeline.scene.name}", summary, scores, figures, seconds)

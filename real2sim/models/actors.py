@@ -1,13 +1,16 @@
-"""The networks that turn one image into an action."""
+"""The networks that turn one image, and what the robot senses, into an action."""
 
-from typing import Literal
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from real2sim.core.scene import Scene
+from real2sim.models.normalizer import Normalizer
 
-Network = Literal["small", "nature"]
+Network = Literal["small", "nature", "thesis"]
 
 
 def _small(channels: int) -> list[nn.Module]:
@@ -29,23 +32,51 @@ def _nature(channels: int) -> list[nn.Module]:
     ]
 
 
+def _thesis(channels: int) -> list[nn.Module]:
+    """Those of Kasbo's thesis."""
+    return [
+        *(nn.Conv2d(channels, 32, 7, 2, 3, bias=False), nn.BatchNorm2d(32), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2)),
+        *(nn.Conv2d(32, 32, 3, 1, 1, bias=False), nn.BatchNorm2d(32), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2)),
+    ]
+
+
+class _Design(NamedTuple):
+    convolutions: Callable[[int], list[nn.Module]]
+    image_features: int
+    mixing_widths: tuple[int, ...]  # Of the layers that join the image's features with the senses, if there are any.
+
+
+_DESIGNS = {
+    "small": _Design(_small, 128, (128, 128)),
+    "nature": _Design(_nature, 512, (128, 128)),
+    "thesis": _Design(_thesis, 256, (512, 512, 256)),
+}
+
+
 class Actor(nn.Module):
-    """It sees the image and nothing else, because a real robot knows nothing else of the target."""
+    """It learns of the target from the image alone, as a real robot must."""
 
     def __init__(self, scene: Scene, network: Network) -> None:
         super().__init__()
-        image = scene.image
-        layers, self.feature_size = (_small, 128) if network == "small" else (_nature, 512)
-        convolutions = nn.Sequential(*layers(image.channels), nn.Flatten())
-        flat_size = convolutions(torch.zeros(1, image.channels, image.height, image.width)).shape[1]
-        self.encoder = nn.Sequential(*convolutions, nn.Linear(flat_size, self.feature_size), nn.ReLU())
-        for parameter in self.encoder.parameters():
+        image, design, sense_size = scene.image, _DESIGNS[network], scene.skill.sense_size
+        convolutions = nn.Sequential(*design.convolutions(image.channels), nn.Flatten())
+        flat_size = convolutions.eval()(torch.zeros(1, image.channels, image.height, image.width)).shape[1]
+        self.encoder = nn.Sequential(*convolutions, nn.Linear(flat_size, design.image_features), nn.ReLU())
+        self.senses = Normalizer(sense_size)
+        widths = (design.image_features + sense_size, *(design.mixing_widths if sense_size else ()))
+        self.mixer = nn.Sequential(*(part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())))
+        for parameter in self.parameters():
             if parameter.ndim > 1:
                 nn.init.kaiming_normal_(parameter, nonlinearity="relu")
+        self.feature_size = widths[-1]
         self.head = nn.Linear(self.feature_size, scene.skill.action_size)
         nn.init.zeros_(self.head.weight)
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def join(self, image_features: Tensor, senses: Tensor | None) -> Tensor:
+        """(N, feature_size). `senses` is None for a skill that has none."""
+        return image_features if senses is None else self.mixer(torch.cat([image_features, self.senses(senses)], dim=1))
+
+    def forward(self, pixels: Tensor, senses: Tensor | None = None) -> Tensor:
         """(N, action_size), not yet clipped to [-1, 1]."""
-        return self.head(self.encoder(pixels))
+        return self.head(self.join(self.encoder(pixels), senses))

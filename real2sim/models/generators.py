@@ -52,13 +52,14 @@ def _head(outputs: int) -> nn.Linear:
 class SmallGenerator(nn.Module):
     """A U-Net over 4x4 patches, so that no convolution runs at full resolution.
 
-    :param residual: output a change to the input, so that an untrained network moves nothing.
+    :param residual: output a change to the input, so that an untrained network moves nothing. Depth always comes out
+        that way, which keeps it metric.
     :param masks: have a mask head beside the picture's.
     """
 
     def __init__(self, channels: int, *, residual: bool, masks: bool) -> None:
         super().__init__()
-        self.residual = residual
+        self._carried = (torch.arange(channels) >= (0 if residual else 3)).float().repeat(PATCH_PX**2)
         self.stem = nn.Conv2d(channels, 32, PATCH_PX, PATCH_PX)
         self.down = nn.ModuleList([nn.Sequential(nn.GroupNorm(1, 32), _conv(32, 32))])
         self.narrow, self.up = nn.ModuleList(), nn.ModuleList()
@@ -87,8 +88,10 @@ class SmallGenerator(nn.Module):
         """Make an untrained network add a (channels,) constant to its output."""
         self.head.bias.data.copy_(shift.repeat(PATCH_PX**2) / _IMAGE_SCALE)
 
-    def image_patches(self, features: Tensor) -> Tensor:
-        return self.head(features) * _IMAGE_SCALE
+    def image_patches(self, features: Tensor, pixels: Tensor) -> Tensor:
+        """The output for `pixels`, given their features."""
+        change = self.head(features) * _IMAGE_SCALE
+        return torch.addcmul(change, to_patches(pixels), self._carried) if self._carried.any() else change
 
     def mask_logits(self, features: Tensor) -> Tensor:
         """In patches, with a channel for each of MASKED_PARTS."""
@@ -97,8 +100,7 @@ class SmallGenerator(nn.Module):
         return self.mask_head(features) * _LOGIT_SCALE
 
     def forward(self, pixels: Tensor) -> Tensor:
-        image = from_patches(self.image_patches(self.features(pixels)), pixels.shape[2:])
-        return pixels + image if self.residual else image
+        return from_patches(self.image_patches(self.features(pixels), pixels), pixels.shape[2:])
 
 
 def pad_to_multiple(pixels: Tensor, multiple: int) -> Tensor:

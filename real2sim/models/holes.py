@@ -21,5 +21,7 @@ def without_holes(images: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Stored images that are already at their final size, with any depth filled."""
     if "depth_m" not in images:
         return dict(images)
-    depth_m = torch.from_numpy(images["depth_m"])[:, None]
-    return {**images, "depth_m": fill_holes(depth_m, depth_m.sign())[:, 0].numpy()}
+    filled_m, holed = images["depth_m"].copy(), images["depth_m"].min(axis=(1, 2)) == 0
+    depth_m = torch.from_numpy(filled_m[holed])[:, None]
+    filled_m[holed] = fill_holes(depth_m, depth_m.sign())[:, 0].numpy()
+    return {**images, "depth_m": filled_m}

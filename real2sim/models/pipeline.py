@@ -36,10 +36,13 @@ class Pipeline:
 
     @torch.no_grad()
     def actions(self, images: Mapping[str, np.ndarray]) -> np.ndarray:
-        """(N, action_size) in [-1, 1], for stored images that need no translation."""
-        return self._actor(encode(images, self.scene.image)).clamp_(-1, 1).numpy()
+        """(N, action_size) in [-1, 1], for stored images that need no translation, and any senses under "robot"."""
+        senses = torch.from_numpy(images["robot"]) if self.scene.skill.sense_size else None
+        return self._actor(encode(images, self.scene.image), senses).clamp_(-1, 1).numpy()
 
     def __call__(self, frame: Frame, state: RobotState | None = None) -> Decision:
-        prepared = self.preparation(frame)
+        """With no robot, the policy is told of one that rests at the start."""
+        prepared, skill = self.preparation(frame), self.scene.skill
         seen = self.translator.translate(prepared, "sim") if self.translator else prepared
-        return Decision(self.actions(seen)[0], prepared["rgb"][0], seen["rgb"][0])
+        senses = skill.senses(state or skill.resting_state())[None]
+        return Decision(self.actions(seen | {"robot": senses})[0], prepared["rgb"][0], seen["rgb"][0])

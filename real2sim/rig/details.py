@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from real2sim.core.scene import Part, Scene
 from real2sim.sim.shapes import Geom, Shape, box, faceted, geom_shape, lathe
+from real2sim.sim.world import World
 
 _CHAMFER_M = 0.0004
 _THREAD_PITCH_M = 0.0015
@@ -52,15 +53,18 @@ def hole_chamfer(radius_m: float) -> Shape:
 class Clutter:
     """Drops washers, offcuts and a cable onto whatever lies round the work area."""
 
-    def __init__(self, scene: Scene, model: mujoco.MjModel, rng: np.random.Generator) -> None:
-        self._model, self._data, self._rng = model, mujoco.MjData(model), rng
-        self._data.qpos[2] = -1  # Out of the way, so that nothing is dropped onto the hand.
-        mujoco.mj_kinematics(model, self._data)
-        self._view_m = scene.view_width_m
-        self._keep_out_m = scene.skill.start_radius_m + scene.skill.hole_diameter_m
+    def __init__(self, scene: Scene, world: World, rng: np.random.Generator) -> None:
+        self._model, self._data, self._rng = world.model, mujoco.MjData(world.model), rng
+        mujoco.mj_kinematics(self._model, self._data)
+        # Out of the way, so that nothing is dropped onto what moves.
+        self._data.geom_xpos[self._model.body_weldid[self._model.geom_bodyid] > 0, 2] = -100
+        self._middle_m, self._keep_out_m = world.work_area_m()
+        # Clutter is sized by the view, up to that of a work area: a distant camera does not make washers larger.
+        self._view_m = min(scene.view_width_m, 2.5 * self._keep_out_m.min())
 
-    def _on_surface(self, angle_rad: float, distance_m: float) -> np.ndarray:
-        above = np.array([distance_m * np.cos(angle_rad), distance_m * np.sin(angle_rad), self._view_m])
+    def _on_surface(self, angle_rad: float, beyond_m: float) -> np.ndarray:
+        sideways_m = (self._keep_out_m + beyond_m) * [np.cos(angle_rad), np.sin(angle_rad)]
+        above = self._middle_m + np.append(sideways_m, self._view_m)
         drop_m = mujoco.mj_ray(self._model, self._data, above, np.array([0, 0, -1.0]), None, True, -1, None)
         return above - [0, 0, drop_m if drop_m > 0 else self._view_m]
 
@@ -71,13 +75,13 @@ class Clutter:
             shape = lathe(size_m * np.array([[1, 0], [1, 0.3], [0.5, 0.3], [0.5, 0]]), rng.choice([6, 24]))
         else:
             shape = box(size_m * rng.uniform(0.2, 1, 3))
-        place_m = self._on_surface(rng.uniform(0, 2 * np.pi), self._keep_out_m + self._view_m * rng.uniform(0, 0.6))
+        place_m = self._on_surface(rng.uniform(0, 2 * np.pi), self._view_m * rng.uniform(0, 0.6))
         return shape.moved(Rotation.from_euler("z", rng.uniform(0, np.pi)).as_matrix(), place_m)
 
     def cable(self) -> list[Shape]:
         rng, radius_m = self._rng, self._view_m * 0.025
         angles_rad = rng.uniform(0, 2 * np.pi) + np.linspace(0, 2.2, 6)
-        distances_m = self._keep_out_m + self._view_m * (rng.uniform(0, 0.2, 6) + np.array([1.5, 0.3, 0, 0, 0.3, 1.5]))
+        distances_m = self._view_m * (rng.uniform(0, 0.2, 6) + np.array([1.5, 0.3, 0, 0, 0.3, 1.5]))
         knots_m = [
             self._on_surface(*polar) + np.array([0, 0, radius_m]) for polar in zip(angles_rad, distances_m, strict=True)
         ]

@@ -26,12 +26,19 @@ _FINISHES = {
     "wood": ((0.45, 0.27, 0.12), False),
     "blue mat": ((0.08, 0.17, 0.38), False),
 }
-_CHOICES = {
+INSERTION_FINISHES = {
     Part.FIXTURE: ("aluminium", "steel", "zinc", "brass", "grey paint", "green paint", "red paint", "white plastic"),
     Part.HELD: ("steel", "zinc", "brass", "black oxide"),
     Part.ROBOT: ("black plastic", "aluminium", "grey paint", "white plastic"),
     Part.BACKGROUND: ("wood", "blue mat", "grey paint", "white plastic", "steel", "black plastic"),
 }
+# Bare aluminium mirrors the table, and at four samples a pixel a small part of it drowns in the path tracer's grain.
+GRASP_FINISHES = INSERTION_FINISHES | {
+    Part.FIXTURE: INSERTION_FINISHES[Part.BACKGROUND],
+    Part.TARGET: ("brass", "green paint", "red paint", "white plastic", "black plastic", "wood"),
+    Part.HELD: ("black plastic", "black oxide", "white plastic"),
+}
+_LEAST_CONTRAST = 0.25  # In some channel, after gamma.
 
 
 def _mottle(rng: np.random.Generator, columns: int, rows: int) -> np.ndarray:
@@ -55,8 +62,15 @@ def _wear(rng: np.random.Generator, colour: np.ndarray, *, labelled: bool) -> np
     return image.astype(np.float32) / 255
 
 
-def random_material(rng: np.random.Generator, part: Part) -> Plugin:
-    base, is_metal = _FINISHES[rng.choice(_CHOICES[part])]
+def random_finish(rng: np.random.Generator, choices: tuple[str, ...], unlike: str | None) -> str:
+    def contrast(one: str, other: str) -> float:
+        return np.ptp(np.array([_FINISHES[one][0], _FINISHES[other][0]]) ** (1 / 2.2), axis=0).max()
+
+    return str(rng.choice([name for name in choices if not unlike or contrast(name, unlike) >= _LEAST_CONTRAST]))
+
+
+def random_material(rng: np.random.Generator, part: Part, finish_name: str) -> Plugin:
+    base, is_metal = _FINISHES[finish_name]
     colour = np.array(base) * rng.uniform(0.85, 1.15, 3) ** 0.5
     reflectance = _wear(rng, colour, labelled=part in (Part.FIXTURE, Part.BACKGROUND))
     texture = {"type": "bitmap", "bitmap": mi.Bitmap(reflectance), "raw": True}

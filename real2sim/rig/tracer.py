@@ -8,12 +8,21 @@ import numpy as np
 
 from real2sim.core.scene import Part, Scene
 from real2sim.rig.details import Clutter, hole_chamfer, machined_shape, open_hole_mouth
-from real2sim.rig.materials import Plugin, random_material, random_room
+from real2sim.rig.materials import (
+    GRASP_FINISHES,
+    INSERTION_FINISHES,
+    Plugin,
+    random_finish,
+    random_material,
+    random_room,
+)
 from real2sim.sim.model import body_poses, find_id, material_parts
 from real2sim.sim.shapes import Shape, drawn_geoms, geom_to_body
+from real2sim.sim.world import World
 
 _SAMPLES_PER_PIXEL = 4
 _BOUNCES = 4
+_NEAR_M = 0.005
 _LOOSE_PARTS = 10
 _TEXTURE_SPAN = 2.5  # In view widths.
 _OPENCV_TO_MITSUBA = np.diag([-1.0, -1, 1, 1])
@@ -39,34 +48,43 @@ def _mesh(shapes: list[Shape], material: "mi.Object", texture_span_m: float) -> 
     return mesh
 
 
-def _furnish(scene: Scene, model: mujoco.MjModel, rng: np.random.Generator) -> dict[int, list["mi.Mesh"]]:
+def _furnish(scene: Scene, world: World, rng: np.random.Generator) -> dict[int, list["mi.Mesh"]]:
     """The meshes of each moving body, and under body 0 of everything that stands still."""
-    data = mujoco.MjData(model)
+    model, data = world.model, mujoco.MjData(world.model)
     mujoco.mj_kinematics(model, data)
     rest_poses, parts = body_poses(data), material_parts(scene, model, model.geom_matid)
-    host, hole_radius_m = find_id(model, "material", scene.parts.fixture[0]), scene.skill.hole_diameter_m / 2
+    host = find_id(model, "material", scene.parts.fixture[0])
+    hole_radius_m = scene.insertion.hole_diameter_m / 2 if scene.insertion else 0
     pieces: dict[tuple[int, int, Part], list[Shape]] = defaultdict(list)
-    pieces[0, host, Part.FIXTURE].append(hole_chamfer(hole_radius_m))
+    if hole_radius_m:
+        pieces[0, host, Part.FIXTURE].append(hole_chamfer(hole_radius_m))
     for geom in drawn_geoms(model):
         body, material, part = int(model.geom_bodyid[geom]), int(model.geom_matid[geom]), Part(parts[geom])
         if part == Part.COVER:  # Clear, as in tasks 2-7.
             continue
         shape = machined_shape(model, geom, part).moved(*geom_to_body(model, geom))
-        if part == Part.TARGET:  # No one paints the inside of a hole: it is dark only where light fails to reach.
+        if (
+            world.target_is_hole and part == Part.TARGET
+        ):  # No one paints the inside of a hole: it is dark only where light fails to reach.
             material, part = host, Part.FIXTURE
         if model.body_weldid[body] == 0:
-            shape = open_hole_mouth(shape.moved(rest_poses[body, :3, :3], rest_poses[body, :3, 3]), hole_radius_m)
-            body = 0
+            shape, body = shape.moved(rest_poses[body, :3, :3], rest_poses[body, :3, 3]), 0
+            shape = open_hole_mouth(shape, hole_radius_m) if hole_radius_m else shape
         pieces[body, material, part].append(shape)
-    clutter = Clutter(scene, model, rng)
+    clutter = Clutter(scene, world, rng)
     pieces[0, model.nmat, Part.BACKGROUND] = clutter.cable()
     pieces[0, model.nmat + 1, Part.HELD] = [clutter.loose_part() for _ in range(_LOOSE_PARTS // 2)]
     pieces[0, model.nmat + 2, Part.FIXTURE] = [clutter.loose_part() for _ in range(_LOOSE_PARTS // 2)]
 
+    finishes: dict[int, str] = {}
     materials, meshes = {}, defaultdict(list)
     for (body, material, part), shapes in pieces.items():
         if material not in materials:
-            materials[material] = mi.load_dict(random_material(rng, part))
+            choices = (INSERTION_FINISHES if world.target_is_hole else GRASP_FINISHES)[part]
+            # Nobody sets up a camera that cannot tell the object or the gripper from the table.
+            must_show = not world.target_is_hole and part in (Part.TARGET, Part.HELD)
+            finishes[material] = random_finish(rng, choices, unlike=finishes.get(host) if must_show else None)
+            materials[material] = mi.load_dict(random_material(rng, part, finishes[material]))
         meshes[body].append(_mesh(shapes, materials[material], _TEXTURE_SPAN * scene.view_width_m))
     return meshes
 
@@ -79,7 +97,7 @@ def _sensor(scene: Scene) -> Plugin:
         "fov": np.degrees(2 * np.arctan(width / 2 / fx)),
         "principal_point_offset_x": ((width - 1) / 2 - cx) / width,
         "principal_point_offset_y": ((height - 1) / 2 - cy) / height,
-        "near_clip": 0.005,
+        "near_clip": _NEAR_M,
         "film": {"type": "hdrfilm", "width": width, "height": height, "rfilter": {"type": "box"}},
         "sampler": {"type": "multijitter", "sample_count": _SAMPLES_PER_PIXEL},
     }
@@ -88,13 +106,11 @@ def _sensor(scene: Scene) -> Plugin:
 class Tracer:
     """The generator picks the materials, the room and the clutter."""
 
-    def __init__(self, scene: Scene, model: mujoco.MjModel, rng: np.random.Generator) -> None:
+    def __init__(self, scene: Scene, world: World, rng: np.random.Generator) -> None:
         mi.set_variant("scalar_rgb")  # The only variant that needs neither LLVM nor CUDA on the machine.
         integrator: Plugin = {"type": "path", "max_depth": _BOUNCES}
-        if scene.image.has_depth:
-            integrator = {"type": "aov", "aovs": "point:position", "colour": integrator}
         cell: Plugin = {"type": "scene", "integrator": integrator, "sensor": _sensor(scene), "room": random_room(rng)}
-        meshes = _furnish(scene, model, rng)
+        meshes = _furnish(scene, world, rng)
         cell |= {f"still_{index}": mesh for index, mesh in enumerate(meshes.pop(0))}
         for body, parts in meshes.items():
             cell[f"group_{body}"] = {
@@ -103,7 +119,11 @@ class Tracer:
             }
             cell[f"body_{body}"] = {"type": "instance", "group": {"type": "ref", "id": f"group_{body}"}}
         self._moving = list(meshes)
-        self._has_depth = scene.image.has_depth
+        # A second pass. Depth as an extra output of the first makes Mitsuba seven times slower.
+        self._ranging = mi.load_dict({"type": "depth"}) if scene.image.has_depth else None
+        fx, fy, cx, cy = scene.camera.intrinsics_px(scene.image)
+        rows, columns = np.indices((scene.image.height, scene.image.width))
+        self._cosines = (1 + ((columns - cx) / fx) ** 2 + ((rows - cy) / fy) ** 2) ** -0.5
         self._cell = mi.load_dict(cell, parallel=False, optimize=False)
         self._parameters = mi.traverse(self._cell)
 
@@ -119,7 +139,7 @@ class Tracer:
         self._parameters["sensor.to_world"] = mi.ScalarTransform4f((camera_to_world @ _OPENCV_TO_MITSUBA).tolist())
         self._parameters.update()
         image = np.array(mi.render(self._cell, seed=mi.UInt32(seed)))
-        if not self._has_depth:
+        if self._ranging is None:
             return image, None
-        depth_m = (image[..., -3:] - camera_to_world[:3, 3]) @ camera_to_world[:3, 2]
-        return image[..., :3], np.where(image[..., -3:].any(axis=2), depth_m, 0).astype(np.float32)
+        range_m = np.array(mi.render(self._cell, integrator=self._ranging, seed=mi.UInt32(seed)))[..., 0]
+        return image, np.where(range_m > 0, range_m * self._cosines + _NEAR_M, 0).astype(np.float32)

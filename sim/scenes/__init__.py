@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from real2sim.core.errors import InputError
-from real2sim.core.scene import Scene, read_scene
+from real2sim.core.scene import Scene
+from real2sim.core.scene_file import read_scene
 
 
 def load_scene(name_or_path: str | Path) -> Scene:
@@ -12,4 +13,4 @@ def load_scene(name_or_path: str | Path) -> Scene:
     path = built_in.get(str(name_or_path), Path(name_or_path))
     if not path.is_file():
         raise InputError(f"There is no scene '{name_or_path}'. Give a scene file or one of: {', '.join(built_in)}.")
-    return read_scene(path)
+    return read_scene(path, built_in)
