@@ -6,7 +6,8 @@ from PIL import Image
 from real2sim.core.camera import ImageFormat
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
-from real2sim.frames.images import read_depth_m, read_rgb
+from real2sim.frames.depth import read_depth_m
+from real2sim.frames.images import read_rgb
 from real2sim.frames.recording import RecordingWriter
 from real2sim.frames.source import open_frames
 from real2sim.frames.video import VideoWriter
@@ -63,6 +64,7 @@ def test_a_truncated_image_is_named(tmp_path, name, kept):
         list(open_frames(tmp_path))
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_a_huge_image_is_refused(tmp_path):
     Image.new("1", (10_000, 10_000)).save("huge.png")
     with pytest.raises(InputError, match="Scale it down"):

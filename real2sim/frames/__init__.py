@@ -1,1 +1,1 @@
-"""Frames in files: images, folders, videos and recordings."""
+"""Frames in files: images, folders, videos, ROS bags, LeRobot data sets and recordings."""

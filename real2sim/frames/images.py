@@ -1,70 +1,79 @@
-"""Still images and their depth, read and written."""
+"""Still images, read and written."""
 
+import functools
+import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from real2sim.core.camera import ImageFormat
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
+from real2sim.frames.clip import MOST_PIXELS, require_few_pixels
 
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
-DEPTH_ENDING = "_depth.png"
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif", ".ppm", ".pgm"}
 MILLIMETRE_M = 0.001
-_SATURATED = 65535  # Some sensors write this, not 0, where they have no reading.
+SATURATED = 65535  # Some sensors write this, not 0, where they have no reading.
+# A file's content picks the decoder, so a wrong ending does no harm. Some others of Pillow's start outside programs.
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP", "AVIF", "HEIF")
+_OVERSAMPLING = 2  # With fewer pixels to spare, training frames would be softer than those that the live loop prepares.
 
 
-def depth_path(image_path: Path) -> Path:
-    return image_path.with_name(image_path.stem + DEPTH_ENDING)
+@functools.cache
+def _set_up_pillow() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # Such an image is refused with our own message.
 
 
-def _open_upright(path: Path) -> Image.Image:
+@contextmanager
+def open_image(name: str | Path, content: bytes | None = None) -> Iterator[Image.Image]:
+    """The file `name`, or `content` under that name. Only its header is read until its pixels are used."""
+    _set_up_pillow()
     try:
-        with (
-            warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
-            Image.open(path) as image,
-        ):
-            return ImageOps.exif_transpose(image)
-    except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} has over {Image.MAX_IMAGE_PIXELS} pixels. Scale it down first.") from error
-    except (OSError, SyntaxError, ValueError) as error:
-        raise InputError(f"{path} is truncated or not an image ({error}). Copy it again, or remove it.") from error
+        with Image.open(name if content is None else BytesIO(content), formats=_FORMATS) as image:
+            require_few_pixels(name, *image.size)
+            yield image
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{name} is over the limit of {MOST_PIXELS:,} pixels. Scale it down first.") from error
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"Cannot open {name}: {error.strerror}. Check its path and its permissions.") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error) as error:
+        raise InputError(f"{name} is truncated or not an image ({error}). Copy it again, or remove it.") from error
 
 
-def _is_16_bit(image: Image.Image) -> bool:
-    return image.mode.startswith("I")
+def is_deep_grey(image: Image.Image) -> bool:
+    """One channel of 16 bits or more."""
+    return image.mode.startswith(("I", "F"))
 
 
-def read_rgb(path: Path) -> np.ndarray:
-    """(H, W, 3) uint8, turned as its EXIF tag says."""
-    image = _open_upright(path)
-    if _is_16_bit(image):  # Pillow would clip these to 255, not scale them.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return np.array(image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB"))
-
-
-def read_depth_m(path: Path, depth_scale_m: float) -> np.ndarray:
-    """(H, W) float32, 0 = no reading."""
-    image = _open_upright(path)
-    if not _is_16_bit(image):
-        raise InputError(f"{path} is not 16-bit grey, as depth must be. Export it again as uint16, or move it away.")
-    raw = np.asarray(image)
-    return np.where(raw == _SATURATED, 0, raw * depth_scale_m).astype(np.float32)
-
-
-def read_frame(path: Path, depth_scale_m: float) -> Frame:
-    """An image, with the depth file beside it if there is one."""
-    rgb = read_rgb(path)
-    depth_m = read_depth_m(depth_path(path), depth_scale_m) if depth_path(path).exists() else None
-    if depth_m is not None and depth_m.shape != rgb.shape[:2]:
-        raise InputError(f"{depth_path(path)} differs in size from {path.name}. Align depth to colour before saving.")
-    return Frame(rgb, depth_m, str(path))
+def read_rgb(name: str | Path, content: bytes | None = None, needed: ImageFormat | None = None) -> np.ndarray:
+    """(H, W, 3) uint8, turned as its EXIF tag says. A JPEG much larger than `needed` is decoded at 1/2, 1/4 or 1/8."""
+    with open_image(name, content) as image:
+        if needed:
+            spare = min(image.size) / (_OVERSAMPLING * max(needed.width, needed.height))
+            # Only by a factor that divides both sides, since a part block at the edge would move the image's centre.
+            factor = max(f for f in (1, 2, 4, 8) if f <= max(spare, 1) and image.width % f == image.height % f == 0)
+            image.draft(None, (image.width // factor, image.height // factor))
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode == "F":
+            raise InputError(f"{name} holds floats, as depth does. Put 'depth' in its name, or save it with 8 bits.")
+        if is_deep_grey(image):  # Pillow would clip these to 255, not scale them.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        elif image.mode == "P":
+            image = image.convert("RGBA")
+        return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def write_frame(path: Path, frame: Frame, depth_scale_m: float = MILLIMETRE_M) -> None:
-    """As PNG. Depth too far for 16 bits becomes 'no reading'."""
+    """As PNG, with NAME_depth.png beside it. Depth too far for 16 bits becomes 'no reading'."""
     Image.fromarray(frame.rgb).save(path, compress_level=1)
     if frame.depth_m is not None:
-        raw = np.minimum(np.round(frame.depth_m / depth_scale_m), _SATURATED).astype(np.uint16)
-        Image.fromarray(raw).save(depth_path(path), compress_level=1)
+        raw = np.minimum(np.round(frame.depth_m / depth_scale_m), SATURATED).astype(np.uint16)
+        Image.fromarray(raw).save(path.with_name(f"{path.stem}_depth.png"), compress_level=1)

@@ -13,16 +13,17 @@ from real2sim.frames.images import MILLIMETRE_M, write_frame
 
 FORMAT_VERSION = 1
 _HEADER_FILE = "recording.json"
+_DEPTH_SCALE_M = MILLIMETRE_M / 10
 
 
 class Header(Settings):
     format_version: int = FORMAT_VERSION
     origin: Origin = "camera"
-    depth_scale_m: PositiveFloat = MILLIMETRE_M
+    depth_scale_m: PositiveFloat | None = None
 
 
 def read_header(folder: Path) -> Header:
-    """What a folder says of its frames. One that is no recording holds camera frames, with depth in millimetres."""
+    """What a folder says of its frames. One that is no recording holds camera frames, and names no depth scale."""
     path = folder / _HEADER_FILE
     return read_versioned(Header, path, FORMAT_VERSION) if path.exists() else Header()
 
@@ -33,14 +34,14 @@ class RecordingWriter:
     def __init__(self, folder: Path, origin: Origin) -> None:
         make_empty_folder(folder)
         self._folder = folder
-        self._header = Header(origin=origin, depth_scale_m=MILLIMETRE_M / 10)
+        self._header = Header(origin=origin, depth_scale_m=_DEPTH_SCALE_M)
         self.count = 0
 
     def add(self, frame: Frame, facts: dict[str, Any]) -> None:
         if not self.count:
             (self._folder / _HEADER_FILE).write_text(self._header.model_dump_json(indent=1))
         name = f"{self.count:06d}.png"
-        write_frame(self._folder / name, frame, self._header.depth_scale_m)
+        write_frame(self._folder / name, frame, _DEPTH_SCALE_M)
         with (self._folder / "log.jsonl").open("a") as log:
             print(json.dumps({"frame": name, **facts}), file=log)
         self.count += 1

@@ -2,85 +2,142 @@
 
 import functools
 import os
-import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from real2sim.core.camera import ImageFormat
 from real2sim.core.devices import Frame, Origin
 from real2sim.core.errors import InputError, require_positive
-from real2sim.frames.images import DEPTH_ENDING, IMAGE_SUFFIXES, read_frame
-from real2sim.frames.recording import Header, read_header
-from real2sim.frames.video import VIDEO_SUFFIXES, count_video_frames, read_video
+from real2sim.core.progress import say
+from real2sim.frames.bags import BAG_SUFFIXES, Bag
+from real2sim.frames.clip import Clip, Job, NoImages, strided
+from real2sim.frames.images import IMAGE_SUFFIXES
+from real2sim.frames.lerobot import DataSet, is_data_set
+from real2sim.frames.names import natural_order
+from real2sim.frames.recording import read_header
+from real2sim.frames.search import match, walk
+from real2sim.frames.stills import Pairing, Still, shows_depth, split_suffix
+from real2sim.frames.streams import CHOICE_MARK
+from real2sim.frames.video import VIDEO_SUFFIXES, Video
+
+_THREADS = min(4, os.cpu_count() or 1)
+_AHEAD = 2 * _THREADS  # Frames decoded before they are asked for. This bounds the memory.
 
 
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+def _decoded(jobs: Iterable[tuple[Clip, Job]]) -> Iterator[tuple[Clip, Job]]:
+    """The same jobs in the same order, run a few ahead on other threads. The decoders release the GIL."""
+    running: deque[tuple[Clip, Future[Frame]]] = deque()
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        for clip, job in jobs:
+            running.append((clip, pool.submit(job)))
+            if len(running) > _AHEAD:
+                oldest, future = running.popleft()
+                yield oldest, future.result
+        yield from ((clip, future.result) for clip, future in running)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass(frozen=True)
 class FrameFiles:
-    """Images and videos in natural order. They are decoded one frame at a time."""
+    """The frames of a source, in natural order. Only a few are in memory at a time."""
 
-    files: tuple[Path, ...]
-    headers: dict[Path, Header]  # By folder.
-    depth_scale_m: float | None  # None: as each folder says.
-
-    @property
-    def origin(self) -> Origin:
-        return "rig" if any(header.origin == "rig" for header in self.headers.values()) else "camera"
+    clips: list[Clip]
+    root: Path  # All the clips lie below it.
+    origin: Origin
+    passed_over: list[str]  # What a user might expect to be used, and why it is not.
 
     @functools.cached_property
-    def _counts(self) -> list[int]:
-        return [count_video_frames(path) if is_video(path) else 1 for path in self.files]
+    def _count(self) -> int:
+        return sum(map(len, self.clips))
 
     def __len__(self) -> int:
-        return sum(self._counts)
+        return self._count
 
     def __iter__(self) -> Iterator[Frame]:
         return self.spread(len(self))
 
-    def spread(self, most: int) -> Iterator[Frame]:
-        """At most `most` frames, evenly spaced over all the files."""
-        return (frame for _, frame in self.with_files(-(-len(self) // most)))
+    def spread(self, most: int, needed: ImageFormat | None = None) -> Iterator[Frame]:
+        """At most `most` frames, evenly spaced over all the files. See `with_files` for `needed`."""
+        return (frame for _, frame in self.with_files(-(-len(self) // most), needed))
 
-    def with_files(self, stride: int = 1) -> Iterator[tuple[Path, Frame]]:
-        """Every `stride`th frame, with the file that it is from."""
-        first = 0
-        for path, count in zip(self.files, self._counts, strict=True):
-            if first < count and is_video(path):
-                yield from ((path, frame) for frame in read_video(path, first, stride))
-            elif first < count:
-                yield path, read_frame(path, self.depth_scale_m or self.headers[path.parent].depth_scale_m)
-            first = (first - count) % stride
+    def with_files(
+        self, stride: int = 1, needed: ImageFormat | None = None, on_damage: Callable[[InputError], None] | None = None
+    ) -> Iterator[tuple[Path, Frame]]:
+        """Every `stride`th frame, with the file that it is from.
 
-
-def _natural_order(path: Path) -> list[str | int]:
-    """2.png before 10.png."""
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", str(path)))]
-
-
-def _is_frames(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES and not path.name.endswith(DEPTH_ENDING)
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    """Every file below a folder, but for hidden ones such as macOS's ._x.jpg."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from (Path(parent, name) for name in names if not name.startswith("."))
+        :param needed: what the frames will be prepared to. Large JPEGs then come reduced. For RGB no depth is read,
+            and for RGB-D the frames that lack depth are left out, unless all do.
+        :param on_damage: takes the error of a frame that cannot be decoded, and reading goes on.
+        """
+        starts = strided(self.clips, 0, stride)
+        jobs = ((clip, job) for clip, first in starts for job in clip.jobs(first, stride, needed))
+        used, left_out, example = 0, 0, None
+        for clip, result in _decoded(jobs):
+            try:
+                frame = result()
+            except InputError as error:
+                if on_damage is None:
+                    raise
+                on_damage(error)
+                continue
+            if needed and needed.has_depth and frame.depth_m is None:  # Sensors start apart, and drop frames.
+                left_out, example = left_out + 1, example or (Path(clip.path), frame)
+            else:
+                used += 1
+                yield Path(clip.path), frame
+        if example and used:
+            say(f"Left out {left_out} of {left_out + used} frames that have no depth, such as {example[1].name}.")
+        elif example:
+            yield example  # The preparation refuses it, and says what the model takes.
 
 
 def open_frames(source: str | Path, depth_scale_m: float | None = None) -> FrameFiles:
-    """An image, a video, a recording, or a folder with any of these below it."""
+    """An image, a video, a bag, a LeRobot data set, a recording, a folder with any of these below it, or a glob.
+
+    SOURCE@NAME chooses among the cameras of a bag or data set.
+    """
     require_positive(depth_scale=depth_scale_m)
-    path = Path(source)
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give an image, a video, or a folder of them.")
-    files = sorted(filter(_is_frames, _walk(path) if path.is_dir() else [path]), key=_natural_order)
-    headers = {folder: read_header(folder) for folder in {file.parent for file in files}}
-    frames = FrameFiles(tuple(files), headers, depth_scale_m)
+    root, paths, choice = match(source)
+    if not paths:
+        raise InputError(f"{source} does not exist. Give an image, a video, a bag, a folder of them, or a glob.")
+    clips: list[Clip] = []
+    passed_over: list[str] = []
+    pairing, origins = Pairing(), set()
+
+    def add_camera(kind: type[Bag | DataSet], path: Path) -> None:
+        try:
+            clips.append(kind(str(path), choice, depth_scale_m))
+        except NoImages as error:  # No fault, if it lies among frames.
+            passed_over.append(str(error))
+
+    for folder, files in walk(paths):
+        if files is None:
+            add_camera(DataSet if is_data_set(folder) else Bag, folder)
+            continue
+        header, stills = read_header(folder), pairing.stills(folder, files)
+        origins.add(header.origin)
+        clips += (Still(str(folder / name), depth, depth_scale_m or header.depth_scale_m) for name, depth in stills)
+        for name in files:
+            if (suffix := split_suffix(name)[1]) in BAG_SUFFIXES:
+                add_camera(Bag, folder / name)
+            elif suffix in VIDEO_SUFFIXES and not shows_depth(folder / name):
+                clips.append(Video(str(folder / name)))
+    if unpaired := pairing.unpaired:
+        passed_over.append(
+            f"No colour image goes with {len(unpaired)} depth file(s), such as {unpaired[0]}. "
+            "Name a pair NAME.png and NAME_depth.png, or put them under one name in rgb/ and depth/."
+        )
+    clips.sort(key=lambda clip: natural_order(clip.path))
+    frames = FrameFiles(clips, root, "rig" if "rig" in origins else "camera", passed_over)
     if not len(frames):
-        endings = " ".join(sorted(IMAGE_SUFFIXES) + sorted(VIDEO_SUFFIXES))
-        raise InputError(f"{path} holds no colour images or video frames. These endings are read: {endings}.")
+        endings = " ".join(sorted(IMAGE_SUFFIXES) + sorted(VIDEO_SUFFIXES) + sorted(BAG_SUFFIXES))
+        why = "\n".join(passed_over) or f"Depth is read only with its colour image. These endings are read: {endings}."
+        raise InputError(f"{source} holds no colour images or video frames. {why}")
+    if choice and not any(isinstance(clip, Bag | DataSet) for clip in clips):
+        raise InputError(f"{source} holds no bag or data set for {CHOICE_MARK}{choice} to choose from. Use a glob.")
     return frames

@@ -1,5 +1,6 @@
 """Video files, read and written."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -8,20 +9,25 @@ from pathlib import Path
 from typing import Self
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
 
+from real2sim.core.camera import ImageFormat
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
+from real2sim.frames.clip import Job, require_few_pixels
 
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"}
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv"}
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[InputContainer]:
+def _opened(path: str) -> Iterator[InputContainer]:
     try:
         # Absolute, or FFmpeg would take a name with a colon for a URL.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:
+        with av.open(
+            str(Path(path).absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore"
+        ) as container:
             if not container.streams.video:
                 raise InputError(f"{path} has no video stream. Give a video file.")
             yield container
@@ -29,24 +35,38 @@ def _opened(path: Path) -> Iterator[InputContainer]:
         raise InputError(f"{path} is truncated or not a video ({error.strerror}). Copy it again.") from error
 
 
-def video_rate_hz(path: Path) -> float:
-    with _opened(path) as container:
-        return float(container.streams.video[0].guessed_rate or 30)
+class Video:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with _opened(path) as container:
+            stream = container.streams.video[0]
+            if stream.codec_context is None:
+                raise InputError(f"{path} is in a codec that FFmpeg cannot decode. Export it as H.264.")
+            require_few_pixels(path, stream.width, stream.height)
+            self.rate_hz = float(stream.guessed_rate or 30)
+            self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
+            # From the packets, without decoding them. The count in the header is often missing or wrong.
+            self._count = sum(packet.size > 0 and not packet.is_discard for packet in container.demux(stream))
 
+    def __len__(self) -> int:
+        return self._count
 
-def count_video_frames(path: Path) -> int:
-    """From the packets, without decoding them."""
-    with _opened(path) as container:
-        return sum(packet.size > 0 and not packet.is_discard for packet in container.demux(video=0))
+    def pictures(self, first: int, stride: int) -> Iterator[av.VideoFrame]:
+        with _opened(self.path) as container:
+            container.streams.video[0].thread_type = "AUTO"
+            yield from islice(container.decode(video=0), first, None, stride)
 
+    def jobs(self, first: int, stride: int, needed: ImageFormat | None) -> Iterator[Job]:
+        for number, picture in enumerate(self.pictures(first, stride)):
+            yield functools.partial(self._frame, first + number * stride, picture)
 
-def read_video(path: Path, first: int = 0, stride: int = 1) -> Iterator[Frame]:
-    with _opened(path) as container:
-        container.streams.video[0].thread_type = "AUTO"
-        for index, picture in islice(enumerate(container.decode(video=0)), first, None, stride):
-            # Phones store a portrait video on its side, with a tag that says so.
-            rgb = np.rot90(picture.to_ndarray(format="rgb24"), round(picture.rotation / 90))
-            yield Frame(np.ascontiguousarray(rgb), None, f"{path}, frame {index}")
+    def _frame(self, index: int, picture: av.VideoFrame) -> Frame:
+        rgb: np.ndarray = picture.to_ndarray(format="rgb24")
+        if self._pixel_aspect != 1:  # Camcorders and capture cards store pixels that are not square.
+            rgb = cv2.resize(rgb, (round(picture.width * self._pixel_aspect), picture.height))
+        # Phones store a portrait video on its side, with a tag that says so.
+        rgb = np.rot90(rgb, round(picture.rotation / 90))
+        return Frame(np.ascontiguousarray(rgb), None, f"{self.path}, frame {index}")
 
 
 class VideoWriter:

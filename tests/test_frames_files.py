@@ -1,0 +1,173 @@
+"""Folders, globs, image formats and videos."""
+
+import os
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import Image, ImageFile
+
+from real2sim.core.camera import ImageFormat
+from real2sim.core.errors import InputError
+from real2sim.frames.images import read_rgb
+from real2sim.frames.search import domain_folder, source_exists
+from real2sim.frames.source import open_frames
+from real2sim.models.preparation import Preparation
+
+
+def smooth(width=96, height=64, seed=0):
+    knots = np.random.default_rng(seed).integers(30, 226, size=(4, 6, 3), dtype=np.uint8)
+    return cv2.resize(knots, (width, height), interpolation=cv2.INTER_LINEAR)
+
+
+def write(*names):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(smooth()).save(name)
+
+
+def found(source):
+    return [frame.name for frame in open_frames(source)]
+
+
+def difference(one, other):
+    return np.abs(one.astype(int) - other).mean()
+
+
+def encode(path, pictures, codec, **settings):
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, 25, width=pictures[0].shape[1], height=len(pictures[0]), bit_rate=10**6)
+        for key, value in settings.items():
+            setattr(stream.codec_context, key, value)
+        for rgb in pictures:
+            frame = av.VideoFrame.from_ndarray(rgb, format="rgb24")
+            matrix = "itu709" if settings.get("colorspace") == 1 else "itu601"
+            container.mux(stream.encode(frame.reformat(format="yuv420p", dst_colorspace=matrix)))
+        container.mux(stream.encode())
+
+
+@pytest.mark.parametrize("name", ["a.JPG", "a.Jpeg", "a.PNG", "a.TIFF", "a.tif", "a.WebP", "a.BMP", "a.HEIC", "a.avif"])
+def test_every_format_reads_upright_in_any_letter_case(name):
+    pillow_heif.register_heif_opener()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    stored = smooth() if name == "a.BMP" else np.rot90(smooth())  # BMP has no EXIF.
+    Image.fromarray(stored).save(name, exif=exif.tobytes(), **{} if "tif" in name.lower() else {"quality": 95})
+    (frame,) = open_frames(".")
+    assert difference(frame.rgb, smooth()) < 3
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P", "CMYK", "L", "LA", "I;16"])
+def test_every_mode_becomes_rgb(mode):
+    expected = smooth() if mode in ("RGBA", "P", "CMYK") else smooth()[..., :1].repeat(3, axis=2)
+    image = Image.fromarray(expected).convert(mode, palette=Image.Palette.ADAPTIVE)
+    (Image.fromarray(expected[..., 0] * np.uint16(257)) if mode == "I;16" else image).save("a.tif")
+    (frame,) = open_frames("a.tif")
+    assert frame.rgb.dtype == np.uint8
+    assert difference(frame.rgb, expected) < 4
+
+
+def test_globs_take_files_and_folders_once_each():
+    write("takes/a/1.png", "takes/a/2.jpg", "takes/b/c/3.png", "takes/[x].png", "me@lab/1.png")
+    assert found("takes/*/*.png") == ["takes/a/1.png"]
+    assert found("takes/[ab]") == ["takes/a/1.png", "takes/a/2.jpg", "takes/b/c/3.png"]
+    assert found("takes/**") == found("takes") == ["takes/[x].png", *found("takes/[ab]")]
+    assert found("takes/[x].png") + found("me@lab") == ["takes/[x].png", "me@lab/1.png"]
+    assert (source_exists("takes/**/3.*"), source_exists("takes/*.bmp")) == (True, False)
+    with pytest.raises(InputError, match="does not exist"):
+        open_frames("takes/*.bmp")
+    with pytest.raises(InputError, match="no bag or data set"):
+        open_frames("takes@a")
+
+
+def test_linked_folders_are_read_and_a_loop_ends():
+    write("elsewhere/1.png", "data/2.png")
+    Path("data/linked").symlink_to("../elsewhere")
+    Path("data/loop").symlink_to(".")
+    assert found("data") == ["data/2.png", "data/linked/1.png"]
+
+
+def test_times_in_names_keep_their_order():
+    names = ["1700000000.25.png", "1700000000.5.png", "1700000001.125.png"]
+    write(*names)
+    assert found(".") == names
+
+
+def test_train_a_is_real_and_train_b_is_sim():
+    write("set/trainA/1.png", "set/trainB/2.png", "set/testA/3.png")
+    assert found(domain_folder(Path("set"), "real")) == ["set/trainA/1.png"]
+    assert found(domain_folder(Path("set"), "sim")) == ["set/trainB/2.png"]
+    assert domain_folder(Path("set/testA"), "sim") == Path("set/testA")
+
+
+@pytest.mark.parametrize("size", [(1920, 1080), (1001, 1333), (2048, 2048)])
+def test_a_reduced_jpeg_prepares_to_the_same_image(size):
+    Image.fromarray(cv2.circle(smooth(*size), (700, 500), 90, (255, 0, 0), -1)).save("a.jpg", quality=92)
+    preparation = Preparation(image=ImageFormat())
+    (full,), (reduced,) = open_frames("a.jpg"), open_frames("a.jpg").spread(1, preparation.image)
+    assert len(reduced.rgb) == {1080: 270, 1333: 1333, 2048: 256}[size[1]]
+    assert difference(preparation(full)["rgb"], preparation(reduced)["rgb"]) < 1
+
+
+def test_frames_are_decoded_only_a_little_ahead(monkeypatch):
+    write("0.png")
+    for index in range(1, 200):
+        os.link("0.png", f"{index}.png")
+    loaded, load = set(), ImageFile.ImageFile.load
+    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda image: loaded.add(image.filename) or load(image))
+    assert all(len(loaded) < index + 12 for index, _ in enumerate(open_frames(".")))
+    assert len(loaded) == 200
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "settings"),
+    [
+        ("a.MP4", "libsvtav1", {}),
+        ("a.webm", "libvpx-vp9", {}),
+        ("a.avi", "mpeg4", {}),
+        ("a.mpg", "mpeg2video", {}),
+        ("a.MOV", "h264", {"colorspace": 1}),  # BT.709, as phones record.
+    ],
+)
+def test_videos_give_their_frames(name, codec, settings):
+    pictures = [smooth(seed=seed) for seed in range(5)]
+    encode(name, pictures, codec, **settings)
+    frames = open_frames(name)
+    assert len(frames) == 5
+    assert all(difference(frame.rgb, rgb) < 4 for frame, rgb in zip(frames, pictures, strict=True))
+
+
+def test_a_video_with_oblong_pixels_is_not_left_squeezed():
+    encode("a.mp4", [smooth()], "h264", sample_aspect_ratio=Fraction(4, 3))
+    assert difference(next(iter(open_frames("a.mp4"))).rgb, smooth(128, 64)) < 4
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.heic", "a.avif", "a.tif"])
+def test_other_truncated_files_are_named(name):
+    pillow_heif.register_heif_opener()
+    encode(name, [smooth()], "h264") if name == "a.mp4" else write(name)
+    Path(name).write_bytes(Path(name).read_bytes()[: -Path(name).stat().st_size // 3])
+    with pytest.raises(InputError, match=f"{name} is truncated"):
+        list(open_frames("."))
+
+
+def test_all_of_pngsuite_reads_as_opencv_reads_it(real_data):
+    frames = list(open_frames(real_data / "pngsuite"))
+    assert len(frames) == 95
+    assert all(difference(frame.rgb, cv2.imread(frame.name, cv2.IMREAD_COLOR_RGB)) < 1 for frame in frames)
+
+
+def test_real_files_of_one_picture_agree(real_data):
+    folder = real_data / "image-formats"
+    hopper = read_rgb(folder / "hopper.png")
+    assert all(difference(frame.rgb, hopper) < 6 for frame in open_frames(folder / "hopper.*"))
+    grey = cv2.cvtColor(hopper, cv2.COLOR_RGB2GRAY)[..., None]
+    assert all(difference(read_rgb(folder / name), grey) < 6 for name in ("hopper_gray.jpg", "hopper_16bit.pgm"))
+    assert difference(read_rgb(folder / "hopper_orientation_6.webp"), hopper) < 10
+    assert difference(read_rgb(folder / "pil_sample_cmyk.jpg"), read_rgb(folder / "pil_sample_rgb.jpg")) < 10
+    upright, *others = open_frames(real_data / "exif-orientation")
+    assert all(difference(frame.rgb, upright.rgb) < 3 for frame in others)
