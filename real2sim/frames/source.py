@@ -136,7 +136,7 @@ def open_frames(source: str | Path, depth_scale_m: float | None = None) -> Frame
     frames = FrameFiles(clips, root, "rig" if "rig" in origins else "camera", passed_over)
     if not len(frames):
         endings = " ".join(sorted(IMAGE_SUFFIXES) + sorted(VIDEO_SUFFIXES) + sorted(BAG_SUFFIXES))
-        why = "\n".join(passed_over) or f"Depth is read only with its colour image. These endings are read: {endings}."
+        why = "\n".join(passed_over) or f"A file named as depth is no colour image. These endings are read: {endings}."
         raise InputError(f"{source} holds no colour images or video frames. {why}")
     if choice and not any(isinstance(clip, Bag | DataSet) for clip in clips):
         raise InputError(f"{source} holds no bag or data set for {CHOICE_MARK}{choice} to choose from. Use a glob.")
