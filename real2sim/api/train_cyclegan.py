@@ -26,9 +26,11 @@ _MOST_PIXELS = 2000 * 128 * 128  # Of each domain, held in memory. More frames a
 
 def _find_domain(name: str) -> Path | None:
     """A folder under data/, or any path. None for the names that stand for the rig and the scene when there is none."""
+    from real2sim.frames.search import source_exists
+
     for path in (Path("data") / name, Path(name)):
         # In a checkout, ./sim is the simulator's source.
-        if path.exists() and not (path / "__init__.py").exists():
+        if source_exists(path) and not (path / "__init__.py").exists():
             return path
     if name not in ("real", "sim"):
         raise InputError(f"Neither {Path('data') / name} nor {name} exists. Give --domains two folders of frames.")
@@ -49,12 +51,14 @@ def _rig_recording(scene: str, cell: "Scene") -> Path:
 
 
 def _load(
-    path: Path, preparation: "Preparation", depth_scale_m: float | None
+    source: Path, domain: Literal["real", "sim"], preparation: "Preparation", depth_scale_m: float | None
 ) -> "tuple[dict[str, np.ndarray], Origin]":
+    from real2sim.frames.search import domain_folder
     from real2sim.frames.source import open_frames
 
+    path = domain_folder(source, domain)
     files, image = open_frames(path, depth_scale_m), preparation.image
-    images = preparation.batch(files.spread(_MOST_PIXELS // (image.width * image.height)))
+    images = preparation.batch(files.spread(_MOST_PIXELS // (image.width * image.height), image))
     say(f"Using {len(images['rgb'])} of the {len(files)} {'rig ' * (files.origin == 'rig')}frames in {path}.")
     return images, files.origin
 
@@ -117,8 +121,8 @@ def train_cyclegan(
 
     if has_work and real_path:
         preparation = Preparation(image=image, flip=flip_real)
-        real, origin = _load(real_path, preparation, depth_scale)
-        sim = _load(sim_path, Preparation(image=image), depth_scale)[0] if sim_path else {}
+        real, origin = _load(real_path, "real", preparation, depth_scale)
+        sim = _load(sim_path, "sim", Preparation(image=image), depth_scale)[0] if sim_path else {}
         digest = hashlib.sha256()
         for array in (*real.values(), *sim.values()):
             digest.update(array.tobytes())

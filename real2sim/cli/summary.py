@@ -5,7 +5,13 @@ from typing import Any
 _SHOWN = (
     "on",
     "frames",
+    "width",
+    "height",
+    "mean_rgb",
+    "near_duplicates",
+    "depth_median_m",
     "steps",
+    "mean_steps",
     "episodes_done",
     "latency_ms_p50",
     "latency_ms_p99",
@@ -30,5 +36,5 @@ def summarise(result: dict[str, Any]) -> str:
     lines += [f"  {name}: {_rates(score)}" for name, score in result.get("baselines", {}).items()]
     for key in _SHOWN:
         if (value := result.get(key)) is not None:
-            lines.append(f"{key}: {value:.1f}" if isinstance(value, float) else f"{key}: {value}")
+            lines.append(f"{key}: {value:.4g}" if isinstance(value, float) else f"{key}: {value}")
     return "\n".join(lines)
