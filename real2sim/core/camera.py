@@ -1,10 +1,11 @@
-"""The pinhole camera, in OpenCV's convention: x right, y down, z forward, pixel centres on whole numbers."""
+"""The pinhole camera and the real lens, as in OpenCV: x right, y down, z forward, pixel centres on whole numbers."""
 
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from real2sim.core.errors import InputError
 from real2sim.core.schema import Settings, Vector3
 
 # Below these bounds the networks run out of pixels, and above them training outgrows a laptop's memory.
@@ -37,6 +38,55 @@ class ImageFormat(Settings):
         return f"{self.width}x{self.height} RGB{depth}"
 
 
+class Lens(Settings):
+    """A real camera's intrinsics, for the frames as it delivers them."""
+
+    size_px: tuple[PositiveInt, PositiveInt]  # Width, height.
+    focal_px: tuple[PositiveFloat, PositiveFloat]
+    centre_px: tuple[float, float]
+    distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)  # In OpenCV's order: k1 k2 p1 p2 k3 ...; fisheye k1 to k4.
+    fisheye: bool = False
+
+    @model_validator(mode="after")
+    def _check_lens(self) -> Self:
+        if len(self.distortion) not in ((4,) if self.fisheye else (4, 5, 8, 12, 14)):
+            raise ValueError("distortion must have 4, 5, 8, 12 or 14 coefficients, and 4 for a fisheye")
+        if not all(1 <= centre < side - 1 for centre, side in zip(self.centre_px, self.size_px, strict=True)):
+            raise ValueError(f"the centre {self.centre_px} must be in pixels, inside the picture of {self.size_px}")
+        return self
+
+    def matrix(self) -> np.ndarray:
+        """The (3, 3) camera matrix."""
+        (fx, fy), (cx, cy) = self.focal_px, self.centre_px
+        return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
+
+    def require_size(self, size_px: tuple[int, int], name: str) -> None:
+        """Refuse a picture that is neither of the calibrated size nor, but for rounding, that size scaled."""
+        (width, height), (own_width, own_height) = size_px, self.size_px
+        if abs(width * own_height - height * own_width) >= max(own_width, own_height):
+            raise InputError(
+                f"{name} is {width}x{height}, but the camera was calibrated at {own_width}x{own_height}. "
+                "Set the camera to that resolution, or run `real2sim calibrate` again at this one."
+            )
+
+    def scaled(self, size_px: tuple[int, int]) -> Self:
+        """The same lens, for its picture resized."""
+        scale = np.divide(size_px, self.size_px)
+        focal_px, centre_px = scale * self.focal_px, scale * np.add(self.centre_px, 0.5) - 0.5
+        return self.model_copy(update={"size_px": size_px, "focal_px": (*focal_px,), "centre_px": (*centre_px,)})
+
+
+class DepthLens(Lens):
+    """A depth camera whose frames are not aligned to colour, and its pose in the colour camera's frame."""
+
+    position_m: Vector3
+    turn_rad: Vector3 = (0.0, 0.0, 0.0)  # A rotation vector.
+
+    def depth_to_colour(self) -> np.ndarray:
+        """(4, 4) rigid transform."""
+        return rigid_transforms(np.array([self.turn_rad]), np.array([self.position_m]))[0]
+
+
 class CameraModel(Settings):
     """Where the camera sits on its MJCF body, and the pinhole of the prepared image."""
 
@@ -46,12 +96,27 @@ class CameraModel(Settings):
     up: Vector3 = (0.0, 0.0, 1.0)
     focal_px: tuple[PositiveFloat, PositiveFloat]
     centre_px: tuple[float, float] | None = None  # None: the middle of the image.
+    lens: Lens | None = None  # None: the middle of a real frame is taken to be that pinhole's image.
+    depth_lens: DepthLens | None = None  # None: depth comes aligned to colour.
 
     @model_validator(mode="after")
     def _check_direction(self) -> Self:
         if np.linalg.norm(np.cross(np.subtract(self.look_at_m, self.position_m), self.up)) < 1e-9:
             raise ValueError("look_at_m must differ from position_m, and `up` must not lie along the line of sight")
         return self
+
+    @model_validator(mode="after")
+    def _check_lenses(self) -> Self:
+        if self.depth_lens and not self.lens:
+            raise ValueError("depth_lens needs the colour camera's lens too. Run `real2sim calibrate`")
+        return self
+
+    def moved_to(self, camera_to_body: np.ndarray) -> Self:
+        """This camera at a (4, 4) pose. It looks as far ahead as the point that it looked at before."""
+        down, forward, position_m = camera_to_body[:3, 1:].T
+        look_at_m = position_m + forward * np.linalg.norm(self.look_at_m - position_m)
+        pose = {"position_m": position_m, "look_at_m": look_at_m, "up": -down}
+        return self.model_copy(update={key: tuple(vector.tolist()) for key, vector in pose.items()})
 
     def camera_to_body(self) -> np.ndarray:
         """(4, 4) rigid transform."""

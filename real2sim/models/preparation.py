@@ -1,35 +1,54 @@
 """The one preparation of camera frames, for training and for the live loop."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from real2sim.core.camera import ImageFormat
+from real2sim.core.camera import CameraModel, ImageFormat, Lens
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
+from real2sim.core.scene import Scene
 from real2sim.core.schema import Settings
 from real2sim.models.holes import fill_holes
+from real2sim.models.lenses import pinhole
+from real2sim.models.resampling import registered, resized, undistorted
 
 Flip = Literal["none", "vertical", "horizontal", "both"]
 _FLIPPED_AXES = {"none": [], "vertical": [1], "horizontal": [2], "both": [1, 2]}
 
 
+def _size_px(picture: np.ndarray) -> tuple[int, int]:
+    return picture.shape[1], picture.shape[0]
+
+
 class Preparation(Settings):
-    """Crop to the middle without stretching, resize, fill depth holes, flip. It is saved with the weights."""
+    """Undistort or crop, resize, register depth and fill its holes, flip. It is saved with the weights.
+
+    With a calibrated `camera` the result is that camera's pinhole image. Without, it is the frame's middle.
+    """
 
     image: ImageFormat
     flip: Flip = "none"
+    camera: CameraModel | None = None
+
+    @classmethod
+    def for_scene(cls, scene: Scene, flip: Flip = "none") -> Self:
+        """For frames from the scene's real camera, or from its rig."""
+        return cls(image=scene.image, flip=flip, camera=scene.camera if scene.camera.lens else None)
 
     def tensors(self, rgb: Tensor, depth_m: Tensor | None) -> dict[str, Tensor]:
-        """rgb: (N, H, W, 3) uint8. depth_m: (N, H, W) float32, 0 = no reading."""
+        """rgb: (N, H, W, 3) uint8. depth_m: (N, H, W) float32, 0 = no reading; a depth lens has its own H and W."""
         images = {"rgb": self._resize(rgb.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)}
         if depth_m is not None:
+            resize = self._resize
+            if self.camera and self.camera.depth_lens:
+                depth_m = registered(depth_m, self.camera.depth_lens, self._view(self.camera), self._nearest_m)
+                resize = self._to_image_size
             # Readings and their weights are resized apart, so that a hole does not pull its neighbours toward 0.
-            total_m, weight = self._resize(depth_m[:, None]), self._resize((depth_m[:, None] > 0).float())
+            total_m, weight = resize(depth_m[:, None]), resize((depth_m[:, None] > 0).float())
             images["depth_m"] = fill_holes(total_m, weight)[:, 0]
         return {key: self.flipped(value) for key, value in images.items()}
 
@@ -37,16 +56,35 @@ class Preparation(Settings):
         """(N, H, W, ...). A flip is its own inverse."""
         return images.flip(_FLIPPED_AXES[self.flip])
 
+    @property
+    def _nearest_m(self) -> float:
+        return self.image.depth_range_m[0] / 2 if self.image.depth_range_m else 0.01
+
+    def _view(self, camera: CameraModel) -> Lens:
+        """The pinhole that becomes the camera's once it is flipped."""
+        view, axes = pinhole(camera, self.image), _FLIPPED_AXES[self.flip]
+        (width, height), (cx, cy) = view.size_px, view.centre_px
+        centre_px = width - 1 - cx if 2 in axes else cx, height - 1 - cy if 1 in axes else cy
+        return view.model_copy(update={"centre_px": centre_px})
+
     def _resize(self, images: Tensor) -> Tensor:
+        if self.camera and self.camera.lens:
+            return undistorted(images, self.camera.lens, self._view(self.camera))
         height, width = images.shape[2:]
         scale = min(height / self.image.height, width / self.image.width)
         rows, columns = max(1, round(self.image.height * scale)), max(1, round(self.image.width * scale))
         top, left = (height - rows) // 2, (width - columns) // 2
-        middle = images[:, :, top : top + rows, left : left + columns]
-        return functional.interpolate(middle, (self.image.height, self.image.width), mode="bilinear", antialias=True)
+        return self._to_image_size(images[:, :, top : top + rows, left : left + columns])
+
+    def _to_image_size(self, images: Tensor) -> Tensor:
+        return resized(images, (self.image.width, self.image.height))
 
     def __call__(self, frame: Frame) -> dict[str, np.ndarray]:
         """A batch of one stored image."""
+        if self.camera and frame.name == "rig":  # The rig has no lens to undo: it draws the scene's pinhole.
+            return self.model_copy(update={"camera": None})(frame)
+        if self.camera and self.camera.lens:
+            self.camera.lens.require_size(_size_px(frame.rgb), frame.name)
         depth_m = torch.from_numpy(self._checked_depth_m(frame))[None] if self.image.has_depth else None
         return {key: value.numpy() for key, value in self.tensors(torch.from_numpy(frame.rgb)[None], depth_m).items()}
 
@@ -59,6 +97,14 @@ class Preparation(Settings):
             raise InputError(
                 f"{frame.name} has no depth, but the model takes {self.image}. "
                 "Put a 16-bit NAME_depth.png beside each image, or use an RGB model."
+            )
+        if self.camera and self.camera.depth_lens:
+            self.camera.depth_lens.require_size(_size_px(frame.depth_m), f"The depth of {frame.name}")
+        elif frame.depth_m.shape != frame.rgb.shape[:2]:
+            sizes = "{}x{} but its depth is {}x{}".format(*_size_px(frame.rgb), *_size_px(frame.depth_m))
+            raise InputError(
+                f"{frame.name} is {sizes}, so they are not aligned. Record depth aligned to colour, or describe the "
+                "depth camera with `real2sim calibrate --depth-lens`."
             )
         readings_m = frame.depth_m[::4, ::4][frame.depth_m[::4, ::4] > 0]
         if not len(readings_m):

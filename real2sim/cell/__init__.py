@@ -1,0 +1,1 @@
+"""Describing a work cell: measuring its camera, and editing its scene file."""

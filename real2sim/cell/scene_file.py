@@ -1,0 +1,93 @@
+"""Changing the camera in a user's scene file, and nothing else in it."""
+
+import json
+import shutil
+import tomllib
+from collections.abc import MutableMapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import InlineTable
+
+from real2sim.core.camera import CameraModel
+from real2sim.core.errors import InputError
+from real2sim.core.runs import MODEL_FILE, replacing
+from real2sim.core.scene import Scene, read_scene
+from real2sim.core.schema import parse_settings
+from real2sim.sim import scenes
+
+_DIGITS = 7  # After the point: 0.1 micrometre.
+
+
+@dataclass(frozen=True)
+class CameraChange:
+    backup: Path | None  # None: the file had that camera already.
+    outdated: list[Path]  # Model folders.
+
+    def __str__(self) -> str:
+        kept = f"The scene as it was is kept in {self.backup}." if self.backup else "The scene had this camera already."
+        return kept + "".join(f"\nTrain again, since it has another camera: {folder}" for folder in self.outdated)
+
+
+def own_scene(name_or_path: str | Path) -> Scene:
+    """The scene in a file that may be edited. Call it before long work, so that a refusal comes early."""
+    scene, path, built_in = scenes.load_scene(name_or_path), Path(name_or_path), Path(scenes.__file__).resolve().parent
+    if (built_in / f"{name_or_path}.toml").is_file() or path.resolve().is_relative_to(built_in):
+        raise InputError(
+            f"'{name_or_path}' is a built-in scene, and those are never edited. Copy {built_in / path.stem}.toml and "
+            "the `mjcf` file that it names to a folder of your own, and give that copy as --scene."
+        )
+    return scene
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_rounded(item) for item in value]
+    return round(float(value), _DIGITS) + 0.0 if isinstance(value, float) else value
+
+
+def _update(table: MutableMapping[str, Any], old: dict[str, Any], new: dict[str, Any]) -> None:
+    """Only what changed is written, so that the other lines stay as the user wrote them."""
+    for key in old.keys() - new.keys():
+        del table[key]
+    for key, value in new.items():
+        if isinstance(value, dict):
+            if key not in table:
+                table[key] = tomlkit.inline_table() if isinstance(table, InlineTable) else tomlkit.table()
+            _update(table[key], old.get(key, {}), value)
+        elif _rounded(value) != _rounded(old.get(key)):
+            table[key] = _rounded(value)
+
+
+def _outdated(checkpoints: Path, before: Scene, after: Scene) -> list[Path]:
+    """The models with another camera, among those that have the scene's name or fitted it until now."""
+    folders = []
+    for path in sorted(checkpoints.rglob(MODEL_FILE)):
+        with suppress(OSError, ValueError, KeyError, TypeError):  # It has no scene, or no command could load it.
+            scene = Scene.model_validate(json.loads(path.read_bytes())["spec"]["scene"])
+            if scene.camera != after.camera and (scene.name == after.name or not scene.differences(before)):
+                folders.append(path.parent)
+    return folders
+
+
+def write_camera(scene_path: Path, camera: CameraModel, checkpoints: Path = Path("checkpoints")) -> CameraChange:
+    """Comments and layout stay, and the file as it was is kept as NAME.toml.N.bak."""
+    before, original = own_scene(scene_path), scene_path.read_bytes()
+    text = original.decode("utf-8-sig").replace("\r\n", "\n")
+    document: Any = tomlkit.parse(text)
+    old, new = (model.model_dump(exclude_defaults=True) for model in (before.camera, camera))
+    _update(document["camera"], old, new)
+    if (edited := document.as_string()) == text:
+        return CameraChange(None, _outdated(checkpoints, before, before))
+
+    backup = next(path for n in count(1) if not (path := Path(f"{scene_path}.{n}.bak")).exists())
+    with replacing(scene_path.resolve()) as partial:  # Resolved, so that a link stays a link.
+        partial.write_text(edited, encoding="utf-8", newline="\r\n" if b"\r\n" in original else "\n")
+        parse_settings(CameraModel, tomllib.loads(edited)["camera"], "The new camera")  # Or the scene would not load.
+        shutil.copymode(scene_path, partial)
+        shutil.copy2(scene_path, backup)
+    return CameraChange(backup, _outdated(checkpoints, before, read_scene(scene_path)))
