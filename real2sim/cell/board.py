@@ -17,6 +17,7 @@ from real2sim.core.errors import InputError, require_positive
 from real2sim.core.progress import say
 
 _SEARCH_SIDE_PX = 1280  # Larger photos are searched scaled down, which is faster and finds more.
+_SMALLEST_SIDE_PX = 32  # OpenCV's search fails on icons.
 _FEWEST_CORNERS = 8
 
 
@@ -75,12 +76,8 @@ class Board:
         across, down = self.squares
         if self.marker_m:
             return self._charuco().generateImage((across * square_px, down * square_px))
-        return (
-            (np.indices((down, across)).sum(axis=0) % 2 * 255)
-            .astype(np.uint8)
-            .repeat(square_px, 0)
-            .repeat(square_px, 1)
-        )
+        shades = (255 * (np.indices((down, across)).sum(axis=0) % 2)).astype(np.uint8)
+        return shades.repeat(square_px, axis=0).repeat(square_px, axis=1)
 
     def find_in(self, frames: Iterable[Frame]) -> list[View]:
         """Photos without the board are named and passed over."""
@@ -106,10 +103,12 @@ class Board:
         return views
 
     def _find(self, frame: Frame) -> View | None:
+        if min(frame.rgb.shape[:2]) < _SMALLEST_SIDE_PX:
+            return None
         grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
         indices, pixels = self._charuco_corners(grey) if self.marker_m else self._chessboard_corners(grey)
         cells = np.stack(np.divmod(indices, self.squares[0] - 1)[::-1], axis=1)
-        if len(cells) < _FEWEST_CORNERS or np.linalg.matrix_rank(cells[2:] - cells[2]) < 2:  # A line fixes no plane.
+        if len(cells) < _FEWEST_CORNERS or np.linalg.matrix_rank(cells - cells[0]) < 2:  # A line fixes no plane.
             return None
         flat_m = (cells + 1 - np.divide(self.squares, 2)) * [self.square_m, -self.square_m]
         return View(frame.name, (grey.shape[1], grey.shape[0]), np.pad(flat_m, ((0, 0), (0, 1))), pixels.astype(float))
@@ -132,9 +131,7 @@ class Board:
         scale = min(1.0, _SEARCH_SIDE_PX / max(grey.shape))
         small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
-        found, corners = (
-            cv2.findChessboardCorners(small, (columns, rows), flags=flags) if min(small.shape) > 15 else (False, grey)
-        )
+        found, corners = cv2.findChessboardCorners(small, (columns, rows), flags=flags)
         if not found:
             return np.zeros(0, int), np.zeros((0, 2))
         corners = ((corners + 0.5) / scale - 0.5).astype(np.float32)

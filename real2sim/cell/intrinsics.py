@@ -16,8 +16,8 @@ from real2sim.frames.calibration import Calibration
 
 _MORE_VIEWS = "Take 10 to 20 photos, with the board tilted by 20 to 45 degrees in different directions."
 _VIEWS = Limit("The number of different views of the board is {:.0f}", warn=10, refuse=3, fix=_MORE_VIEWS)
-_TILT_DEG = Limit("The board's tilt differs by at most {:.0f} degrees between photos", 20, 8, _MORE_VIEWS)
-_DOUBT = Limit("The photos fix the focal length and the centre only to {:.1%}", 0.01, 0.04, _MORE_VIEWS)
+_TILT_DEG = Limit("The board's tilt differs by at most {:.0f} degrees between photos", 20, 3, _MORE_VIEWS)
+_DOUBT = Limit("The photos fix the focal length and the centre only to {:.1%}", 0.01, 0.05, _MORE_VIEWS)
 _COVERAGE = Limit("The corners span {:.0%} of the picture", 0.4, 0.05, "Move the board nearer, and into every corner.")
 _MISFIT = Limit(
     "The lens misses the corners by {:.2%} of the picture's diagonal",
@@ -44,12 +44,9 @@ def fit_lens(views: Sequence[View]) -> Calibration:
     size_px, diagonal_px = views[0].size_px, math.hypot(*views[0].size_px)
     points_m = [view.points_m.astype(np.float32) for view in distinct]
     pixels = [view.pixels.astype(np.float32) for view in distinct]
-    coverage = cv2.contourArea(cv2.convexHull(np.concatenate(pixels))) / math.prod(size_px)
-    # k3 shapes only the rim. With no corners out there, it would take any value and bend the rim wildly.
-    flags = cv2.CALIB_FIX_K3 if coverage < 0.7 else 0
     try:
         rms_px, matrix, distortion, turns_rad, _, doubts_px, _, view_errors_px = cv2.calibrateCameraExtended(
-            points_m, pixels, size_px, np.eye(3), np.zeros(5), flags=flags
+            points_m, pixels, size_px, np.eye(3), np.zeros(5)
         )
     except cv2.error as error:
         raise InputError(f"No lens fits these photos. {_MORE_VIEWS}") from error
@@ -63,7 +60,7 @@ def fit_lens(views: Sequence[View]) -> Calibration:
     _TILT_DEG.check(np.degrees(np.arccos(np.abs(normals @ normals.T).min().clip(max=1))))
     _MISFIT.check(rms_px / diagonal_px)
     _DOUBT.check(doubts_px[:4].max() / abs(matrix[0, 0]))
-    _COVERAGE.check(coverage)
+    _COVERAGE.check(cv2.contourArea(cv2.convexHull(np.concatenate(pixels))) / math.prod(size_px))
     _VIEWS.check(len(distinct))
     fx, fy, cx, cy = matrix[[0, 1, 0, 1], [0, 1, 2, 2]].tolist()
     lens = {"size_px": size_px, "focal_px": (fx, fy), "centre_px": (cx, cy), "distortion": distortion.ravel().tolist()}

@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -78,7 +78,7 @@ def _board_to_camera(view: View, lens: Lens) -> np.ndarray:
 
 
 def _refine(
-    guesses: list[np.ndarray], boards_to_camera: Callable[..., np.ndarray], views: Sequence[View], lens: Lens
+    guesses: list[np.ndarray], boards_to_camera: Callable[..., Iterable[np.ndarray]], views: Sequence[View], lens: Lens
 ) -> tuple[np.ndarray, float]:
     """Adjust the poses from which each view's follows, until the corners fit. Returns the first, and the rms in px."""
 
@@ -113,6 +113,10 @@ def _paired(views: Sequence[View], hands_to_world: dict[str, np.ndarray]) -> dic
     return {name: view for name, view in by_name.items() if name in hands_to_world}
 
 
+def _split(poses: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    return list(poses[:, :3, :3]), list(poses[:, :3, 3])
+
+
 def pose_from_hand(
     views: Sequence[View], lens: Lens, hands_to_world: dict[str, np.ndarray], *, fixed: bool
 ) -> tuple[np.ndarray, float]:
@@ -131,8 +135,7 @@ def pose_from_hand(
     _TURN_DEG.check(np.linalg.norm(np.linalg.svd(turns_deg, compute_uv=False)[1:]) / math.sqrt(len(hands)))
 
     boards = np.array([_board_to_camera(view, lens) for view in views])
-    pieces = (list(part) for poses in (bodies_to_holder, boards) for part in (poses[:, :3, :3], poses[:, :3, 3]))
-    turn, shift_m = cv2.calibrateHandEye(*pieces, method=cv2.CALIB_HAND_EYE_PARK)
+    turn, shift_m = cv2.calibrateHandEye(*_split(bodies_to_holder), *_split(boards), method=cv2.CALIB_HAND_EYE_PARK)
     if not np.isfinite(turn).all() or np.linalg.det(turn) < 0:
         raise InputError(f"No camera pose fits these hand poses. {_HAND_MISFIT.fix}")
     guess = pose_matrix(Rotation.from_matrix(turn).as_rotvec(), shift_m)

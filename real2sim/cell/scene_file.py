@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from tomlkit.items import InlineTable
+from tomlkit.items import Table
 
 from real2sim.core.camera import CameraModel
 from real2sim.core.errors import InputError
@@ -57,10 +57,18 @@ def _update(table: MutableMapping[str, Any], old: dict[str, Any], new: dict[str,
     for key, value in new.items():
         if isinstance(value, dict):
             if key not in table:
-                table[key] = tomlkit.inline_table() if isinstance(table, InlineTable) else tomlkit.table()
+                table[key] = tomlkit.table() if isinstance(table, Table) else tomlkit.inline_table()
             _update(table[key], old.get(key, {}), value)
         elif _rounded(value) != _rounded(old.get(key)):
             table[key] = _rounded(value)
+
+
+def _take_ending(table: Any) -> list[Any]:
+    """Remove a table's last comments and blank lines. tomlkit counts them in, but they introduce the next table."""
+    body, ending = table.value.body if isinstance(table, Table) else [], []
+    while body and body[-1][0] is None:
+        ending.append(body.pop())
+    return (_take_ending(body[-1][1]) if body else []) + ending[::-1]
 
 
 def _outdated(checkpoints: Path, before: Scene, after: Scene) -> list[Path]:
@@ -80,7 +88,10 @@ def write_camera(scene_path: Path, camera: CameraModel, checkpoints: Path = Path
     text = original.decode("utf-8-sig").replace("\r\n", "\n")
     document: Any = tomlkit.parse(text)
     old, new = (model.model_dump(exclude_defaults=True) for model in (before.camera, camera))
-    _update(document["camera"], old, new)
+    ending = _take_ending(table := document["camera"])
+    _update(table, old, new)
+    if ending:
+        table.value.body.extend(ending)
     if (edited := document.as_string()) == text:
         return CameraChange(None, _outdated(checkpoints, before, before))
 

@@ -1,6 +1,7 @@
 """Calibration files: ROS's, OpenCV's, dumped CameraInfo messages, and bare camera matrices."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,13 +49,19 @@ def _from_xml(element: ElementTree.Element) -> Any:
     return {child.tag: _from_xml(child) for child in element} or (element.text or "").strip()
 
 
+def _from_yaml(text: str) -> Any:
+    text = re.sub(r"(?m)^%YAML.*", "", text).expandtabs()  # OpenCV's first line is not valid YAML.
+    try:
+        return next(yaml.load_all(text, _Loader), "")  # Of the messages that `ros2 topic echo` lists, the first.
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ValueError(f"line {line} is not valid YAML: {error.problem}. Look for tabs or stray text") from error
+
+
 def _parse(path: Path) -> dict[str, Any]:
-    text = path.read_text(encoding="utf-8-sig")
-    if path.suffix.lower() == ".xml":
-        values = _from_xml(ElementTree.fromstring(text))
-    else:
-        # OpenCV's first line is not valid YAML. Of the messages that `ros2 topic echo` lists, the first will do.
-        values = next(yaml.load_all(re.sub(r"(?m)^%YAML.*", "", text).expandtabs(), _Loader), {})
+    text = unicodedata.normalize("NFKC", path.read_text(encoding="utf-8-sig"))  # Pasted text has no-break spaces.
+    if not (values := _from_xml(ElementTree.fromstring(text)) if path.suffix.lower() == ".xml" else _from_yaml(text)):
+        raise ValueError("it is empty")
     if not isinstance(values, dict):
         values = {"camera_matrix": values}
     if isinstance(values.get("intrinsics"), dict):
@@ -73,7 +80,9 @@ def _numbers(values: dict[str, Any], names: tuple[str, ...], count: int | None =
     except (ValueError, TypeError) as error:
         raise ValueError(f"`{name}` must hold only numbers, written like 535.9 ({error})") from error
     if count not in (None, len(numbers)) or not np.isfinite(numbers).all():
-        raise ValueError(f"`{name}` must hold {count or 'only'} finite numbers, but holds {numbers.tolist()}")
+        raise ValueError(
+            f"`{name}` must hold {count or 'only'} finite number{'s' * (count != 1)}, but holds {numbers.tolist()}"
+        )
     return numbers
 
 
@@ -99,9 +108,9 @@ def _lens_settings(values: dict[str, Any], size_px: tuple[int, int] | None) -> d
     fx, fy, cx, cy = _pinhole_px(values)
     own_size_px = tuple(_number(values, *names) for names in _SIZE)
     if None in own_size_px and not size_px:
-        raise ValueError("it has no `image_width` and `image_height`, and there is no --size WIDTH HEIGHT")
+        raise ValueError("it has no `image_width` and `image_height`, which --size can give for a colour camera")
     if None not in own_size_px and size_px and tuple(size_px) != own_size_px:
-        raise ValueError("it is for {:g}x{:g} pictures, which is not what --size says".format(*own_size_px))
+        raise ValueError(f"it is for pictures of {own_size_px}, which is not what --size says")
     crop_px = _number(values["roi"], "width") if isinstance(values.get("roi"), dict) else None
     if crop_px not in (None, 0, own_size_px[0]):
         raise ValueError("its `roi` crops the picture, and only whole pictures can be used")
