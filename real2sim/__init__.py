@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__all__ = ["demo", "evaluate", "infer", "inspect", "record", "train_cyclegan", "train_policy", "translate"]
+__all__ = ["calibrate", "demo", "evaluate", "infer", "inspect", "record", "train_cyclegan", "train_policy", "translate"]
 
 
 def __getattr__(name: str) -> Any:

@@ -55,8 +55,9 @@ def whole_rollouts(steps: int, environments: int) -> int:
 
 def train_policy(folder: Path, spec: PolicySpec, translator: Translator | None, *, resume: bool) -> None:
     reseed(spec.seed, 0)
-    scene = spec.scene.with_objects("training")
-    env = TaskMixEnv(scene, spec.task_weights, spec.environments, translator, privileged=True, restless=True)
+    env = TaskMixEnv(
+        spec.scene, spec.task_weights, spec.environments, translator, objects="training", privileged=True, restless=True
+    )
     model = GuidedPPO(env, spec)
     parts = {
         "policy": model.policy,

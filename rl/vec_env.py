@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Scene
+from real2sim.core.skill import Objects
 from real2sim.models.holes import without_holes
 from real2sim.models.translator import Translator
 from real2sim.rl.mix import assign_tasks
@@ -28,6 +29,7 @@ class TaskMixEnv(VecEnv):
     An ended episode's info has "task", "is_success", "is_clean" and "episode". Only one that ran out of steps has a
     "terminal_observation", since no learner needs the picture after a success.
 
+    :param objects: which of a grasp scene's sets to draw from.
     :param privileged: also observe "state", "teacher" and "stakes". No real robot could, so an actor must not.
     :param restless: give two in three environments of each task a new look and camera mount in every step, so that
         a policy without memory meets many more of them. No error lasts in such an episode, which makes it easier:
@@ -43,6 +45,7 @@ class TaskMixEnv(VecEnv):
         environments: int,
         translator: Translator | None = None,
         *,
+        objects: Objects = "task",
         privileged: bool = False,
         restless: bool = False,
         seed: int | None = None,
@@ -54,7 +57,7 @@ class TaskMixEnv(VecEnv):
                 raise InputError(f"Task {needy[0]} needs a translator. Give --translator, or use tasks 1 to 4 only.")
             translator.require_fit(scene)
             self._translated = TranslatedTasks(translator, scene)
-        self.simulator = Simulator(scene, self.tasks.tolist(), seed)
+        self.simulator = Simulator(scene.with_objects(objects), self.tasks.tolist(), seed)
         self._privileged = privileged
         rank_in_task = np.arange(environments) - np.searchsorted(self.tasks, self.tasks)
         self._restless = restless & (rank_in_task % 3 > 0)

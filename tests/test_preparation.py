@@ -182,7 +182,7 @@ def test_a_calibrated_scene_still_takes_the_rigs_frames_as_they_are(scene):
     calibrated = scene.model_copy(update={"camera": scene.camera.model_copy(update={"lens": BARREL})})
     prepare = Preparation.model_validate_json(Preparation.for_scene(calibrated).model_dump_json())
     rgb = np.random.default_rng(0).integers(256, size=(128, 128, 3), dtype=np.uint8)
-    np.testing.assert_array_equal(prepare(Frame(rgb, name="rig"))["rgb"][0], rgb)
+    np.testing.assert_array_equal(prepare(Frame(rgb, origin="rig"))["rgb"][0], rgb)
     with pytest.raises(InputError, match="calibrated at 640x480"):
         prepare(Frame(rgb))
 

@@ -120,7 +120,7 @@ def train_cyclegan(
     from real2sim.models.preparation import Preparation
 
     if has_work and real_path:
-        preparation = Preparation(image=image, flip=flip_real)
+        preparation = Preparation.for_scene(cell, flip_real) if cell else Preparation(image=image, flip=flip_real)
         real, origin = _load(real_path, "real", preparation, depth_scale)
         sim = _load(sim_path, "sim", Preparation(image=image), depth_scale)[0] if sim_path else {}
         digest = hashlib.sha256()

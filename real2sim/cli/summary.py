@@ -10,6 +10,12 @@ _SHOWN = (
     "mean_rgb",
     "near_duplicates",
     "depth_median_m",
+    "views",
+    "fx",
+    "fy",
+    "cx",
+    "cy",
+    "rms_px",
     "steps",
     "mean_steps",
     "episodes_done",
@@ -36,5 +42,5 @@ def summarise(result: dict[str, Any]) -> str:
     lines += [f"  {name}: {_rates(score)}" for name, score in result.get("baselines", {}).items()]
     for key in _SHOWN:
         if (value := result.get(key)) is not None:
-            lines.append(f"{key}: {value:.4g}" if isinstance(value, float) else f"{key}: {value}")
+            lines.append(f"{key}: {value:.5g}" if isinstance(value, float) else f"{key}: {value}")
     return "\n".join(lines)

@@ -18,6 +18,7 @@ class Frame:
     rgb: np.ndarray
     depth_m: np.ndarray | None = None
     name: str = "frame"  # Where it came from, for messages and output files.
+    origin: Origin = "camera"  # A rig's frames are already the scene's pinhole image, whatever lens the scene has.
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from real2sim.core.progress import progress
-from real2sim.core.scene import Scene
+from real2sim.core.skill import Objects
 from real2sim.evaluation.score import score
 from real2sim.models.pipeline import Pipeline
 from real2sim.rl.vec_env import TaskMixEnv
@@ -34,12 +34,16 @@ def _score(infos: list[dict[str, Any]]) -> dict[str, Any]:
     return rates | {"mean_steps": steps, "robustness_sigma": returns}
 
 
-def evaluate_in_sim(scene: Scene, pipeline: Pipeline, tasks: Sequence[int], episodes: int, seed: int) -> dict[str, Any]:
+def evaluate_in_sim(
+    pipeline: Pipeline, tasks: Sequence[int], objects: Objects, episodes: int, seed: int
+) -> dict[str, Any]:
     """`episodes` of each task: the pooled score, and under "tasks" that of each."""
     by_task = {}
     with progress("sim tasks", len(tasks)) as report:
         for task in tasks:
-            env = TaskMixEnv(scene, {task: 1}, min(episodes, _MOST_ENVIRONMENTS), pipeline.translator)
+            env = TaskMixEnv(
+                pipeline.scene, {task: 1}, min(episodes, _MOST_ENVIRONMENTS), pipeline.translator, objects=objects
+            )
             # Training seeds its episodes with a single number, so no evaluation repeats them.
             env.simulator.rng = np.random.default_rng([seed, task, 1])
             by_task[task] = _run_task(env, pipeline, episodes)

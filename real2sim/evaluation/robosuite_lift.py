@@ -135,7 +135,8 @@ class RobosuiteCell:
         rgb, depth = sim.render(image.width, image.height, camera_name=_CAMERA, depth=True)
         near_m, far_m = np.array([sim.model.vis.map.znear, sim.model.vis.map.zfar]) * sim.model.stat.extent
         depth_m = near_m / (1 - depth * (1 - near_m / far_m))
-        return Frame(rgb[::-1].copy(), depth_m[::-1].astype(np.float32), "robosuite")  # OpenGL's rows run upward.
+        # OpenGL returns the bottom row first.
+        return Frame(rgb[::-1].copy(), depth_m[::-1].astype(np.float32), "robosuite", origin="rig")
 
     def outcome(self) -> tuple[bool, bool]:
         lift = self._lift

@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from real2sim.core.camera import ImageFormat
@@ -89,7 +89,7 @@ class FrameFiles:
                 left_out, example = left_out + 1, example or (Path(clip.path), frame)
             else:
                 used += 1
-                yield Path(clip.path), frame
+                yield Path(clip.path), replace(frame, origin=self.origin)
         if example and used:
             say(f"Left out {left_out} of {left_out + used} frames that have no depth, such as {example[1].name}.")
         elif example:

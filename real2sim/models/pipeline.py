@@ -24,7 +24,7 @@ class Pipeline:
         self._actor = Actor(self.scene, self.spec.network)
         load_weights(policy, sha256, self._actor)
         self.translator = Translator.load(translator) if translator else None
-        self.preparation = Preparation(image=self.scene.image)
+        self.preparation = Preparation.for_scene(self.scene)
         if self.translator:
             self.translator.require_fit(self.scene)
             if self.translator.spec.scene is None and self.translator.sha256 != self.spec.translator_sha256:

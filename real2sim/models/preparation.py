@@ -81,7 +81,7 @@ class Preparation(Settings):
 
     def __call__(self, frame: Frame) -> dict[str, np.ndarray]:
         """A batch of one stored image."""
-        if self.camera and frame.name == "rig":  # The rig has no lens to undo: it draws the scene's pinhole.
+        if self.camera and frame.origin == "rig":  # The rig has no lens to undo: it draws the scene's pinhole.
             return self.model_copy(update={"camera": None})(frame)
         if self.camera and self.camera.lens:
             self.camera.lens.require_size(_size_px(frame.rgb), frame.name)

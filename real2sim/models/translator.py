@@ -50,6 +50,11 @@ class Translator:
                 f"The translator in {self.folder} was made for {self.spec.preparation.image} images, "
                 f"but the policy's scene '{scene.name}' has {scene.image}. {fix}"
             )
+        if self.spec.scene is None and Preparation.for_scene(scene).camera:
+            raise InputError(
+                f"The translator in {self.folder} was made with no scene, so it does not undistort frames as the "
+                f"calibrated scene '{scene.name}' needs. {fix}"
+            )
         if self.spec.scene and (differences := self.spec.scene.differences(scene)):
             raise InputError(
                 f"The translator in {self.folder} was made for scene '{self.spec.scene.name}', and the policy's scene "

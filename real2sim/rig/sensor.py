@@ -45,7 +45,9 @@ class Sensor:
         rgb = cv2.bilateralFilter(rgb, 5, 60, 1.2)  # Takes the edge off the path tracer's grain, which no camera has.
         self._electronics.set_random_seed(int(rng.integers(2**31)))
         rgb = self._electronics(image=rgb)["image"]
-        return Frame(rgb, None if depth_m is None else self._measure(depth_m, light * self._gain, rng), "rig")
+        return Frame(
+            rgb, None if depth_m is None else self._measure(depth_m, light * self._gain, rng), "rig", origin="rig"
+        )
 
     def _measure(self, depth_m: np.ndarray, light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A stereo sensor reads nothing on glare or on many steep edges, and is noisier far away."""
