@@ -363,3 +363,11 @@ def test_only_this_scenes_models_are_named_as_outdated(cli, cell, lens_file):
 )
 def test_bad_flags_are_refused_with_the_fix(refusal, chess_photos, cell, flags, message):
     assert message in refusal("calibrate", chess_photos / "0.jpg", *flags)
+
+
+def test_a_scene_that_is_based_on_a_built_in_one_gets_a_camera_of_its_own(tmp_path):
+    (path := tmp_path / "cell.toml").write_text('based_on = "grasp"\n')
+    camera = load_scene(path).camera.model_copy(update={"position_m": (1.4, 0.1, 1.6)})
+    write_camera(path, camera)
+    assert load_scene(path).camera == camera
+    assert load_scene(path).differences(load_scene("grasp")) == ["camera"]

@@ -46,9 +46,7 @@ def evaluate(
         from real2sim.evaluation.in_sim import evaluate_in_sim
 
         pipeline = load_pipeline(policy, translator, scene, translate=any(task in TRANSLATED_TASKS for task in tasks))
-        result = evaluate_in_sim(
-            pipeline.scene.with_objects(objects), pipeline, sorted(set(tasks)), episodes or 500, seed
-        )
+        result = evaluate_in_sim(pipeline, sorted(set(tasks)), objects, episodes or 500, seed)
     elif on == "robosuite":
         from real2sim.evaluation.in_robosuite import evaluate_in_robosuite
 

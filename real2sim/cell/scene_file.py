@@ -16,7 +16,7 @@ from tomlkit.items import Table
 from real2sim.core.camera import CameraModel
 from real2sim.core.errors import InputError
 from real2sim.core.runs import MODEL_FILE, replacing
-from real2sim.core.scene import Scene, read_scene
+from real2sim.core.scene import Scene
 from real2sim.core.schema import parse_settings
 from real2sim.sim import scenes
 
@@ -38,8 +38,8 @@ def own_scene(name_or_path: str | Path) -> Scene:
     scene, path, built_in = scenes.load_scene(name_or_path), Path(name_or_path), Path(scenes.__file__).resolve().parent
     if (built_in / f"{name_or_path}.toml").is_file() or path.resolve().is_relative_to(built_in):
         raise InputError(
-            f"'{name_or_path}' is a built-in scene, and those are never edited. Copy {built_in / path.stem}.toml and "
-            "the `mjcf` file that it names to a folder of your own, and give that copy as --scene."
+            f"'{name_or_path}' is a built-in scene, and those are never edited. Write a file cell.toml with the line "
+            f'based_on = "{path.stem}", and give that as --scene.'
         )
     return scene
 
@@ -88,6 +88,8 @@ def write_camera(scene_path: Path, camera: CameraModel, checkpoints: Path = Path
     text = original.decode("utf-8-sig").replace("\r\n", "\n")
     document: Any = tomlkit.parse(text)
     old, new = (model.model_dump(exclude_defaults=True) for model in (before.camera, camera))
+    if "camera" not in document:  # It came from the scene that this one is based on.
+        document["camera"], old = tomlkit.table(), {}
     ending = _take_ending(table := document["camera"])
     _update(table, old, new)
     if ending:
@@ -101,4 +103,4 @@ def write_camera(scene_path: Path, camera: CameraModel, checkpoints: Path = Path
         parse_settings(CameraModel, tomllib.loads(edited)["camera"], "The new camera")  # Or the scene would not load.
         shutil.copymode(scene_path, partial)
         shutil.copy2(scene_path, backup)
-    return CameraChange(backup, _outdated(checkpoints, before, read_scene(scene_path)))
+    return CameraChange(backup, _outdated(checkpoints, before, scenes.load_scene(scene_path)))
