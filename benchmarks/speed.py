@@ -1,4 +1,4 @@
-"""Times real2sim beside its peers, in one run. Usage: python benchmarks/speed.py [--json]"""
+"""Times real2sim beside its peers, in one run."""
 
 import json
 import os
@@ -8,14 +8,16 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import tyro
 from commands import run_command
 
 from real2sim.core.devices import Frame
 from real2sim.models.generators import Generators
 from real2sim.models.pipeline import Pipeline
+from real2sim.rl.vec_env import TaskMixEnv
 from real2sim.sim.scenes import load_scene
 from real2sim.sim.simulator import Simulator
 from real2sim.sim.threads import THREADS
@@ -46,9 +48,9 @@ def row(name: str, ours: float, peer: float | None, peer_name: str, target: floa
     }
 
 
-def opengl_rate(settings: str, processes: int) -> float | None:
-    """Frames a second of all the processes together. None where there is no OpenGL."""
-    command = [sys.executable, str(Path(__file__).with_name("opengl_peer.py")), str(_SECONDS), settings]
+def peer_rate(program: str, processes: int, *arguments: str) -> float | None:
+    """The rate of all the processes together. None where the peer does not run."""
+    command = [sys.executable, str(Path(__file__).with_name(program)), str(_SECONDS), *arguments]
     env = os.environ | ({"LP_NUM_THREADS": "0"} if processes > 1 else {})
     running = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for _ in range(processes)]
     outputs = [process.communicate()[0] for process in running]
@@ -57,8 +59,8 @@ def opengl_rate(settings: str, processes: int) -> float | None:
 
 def rendering() -> list[dict[str, Any]]:
     peers = {
-        "mujoco.Renderer as it comes": opengl_rate("stock", 1),
-        "mujoco.Renderer tuned, one process per core": opengl_rate("fastest", THREADS),
+        "mujoco.Renderer as it comes": peer_rate("opengl_peer.py", 1, "stock"),
+        "mujoco.Renderer tuned, one process per core": peer_rate("opengl_peer.py", THREADS, "fastest"),
     }
     scene, rows = load_scene("insertion"), []
     for look, task, batch, target in (("plain", 2, 128, 10), ("randomized", 4, 128, None), ("plain", 2, 1, None)):
@@ -88,16 +90,50 @@ def learning(folder: Path) -> list[dict[str, Any]]:
     return rows
 
 
-def main() -> None:
+def grasping(policy: Path) -> list[dict[str, Any]]:
+    """Episodes as training has them: task 4, all its shapes, resets, depth noise and hole filling."""
+    pipeline, count = Pipeline(policy, None), 128
+    env = TaskMixEnv(pipeline.scene, {4: 1}, count, objects="training", seed=0)
+    images, stepping_s = env.reset(), []
+
+    def step() -> None:
+        nonlocal images
+        actions, started_s = pipeline.actions(images), time.perf_counter()
+        env.step_async(actions)
+        images = env.step_wait()[0]
+        stepping_s.append(time.perf_counter() - started_s)
+
+    for _ in range(30):  # Until the episodes are no longer all in one phase.
+        step()
+    stepping_s.clear()
+    with_policy = count * rate(step)
+    ours = {"": count / float(np.mean(stepping_s)), ", the policy's time included": with_policy}
+    peers = {
+        "stock robosuite Lift": (peer_rate("robosuite_peer.py", 1), 200),
+        "stock robosuite Lift, one process per core": (peer_rate("robosuite_peer.py", THREADS), None),
+    }
+    return [
+        row(f"Grasp with images{part} (steps/s)", speed, peer, peer_name, target)
+        for part, speed in ours.items()
+        for peer_name, (peer, target) in peers.items()
+    ]
+
+
+def main(
+    grasp_policy: Path = Path("checkpoints/grasp/policy"), as_json: Annotated[bool, tyro.conf.arg(name="json")] = False
+) -> None:
+    """:param grasp_policy: a trained one, since a grip costs more than free motion. Without it, no grasp rows."""
     with tempfile.TemporaryDirectory() as folder:
-        rows = rendering() + learning(Path(folder))
-    if "--json" in sys.argv:
+        rows = rendering() + learning(Path(folder)) + (grasping(grasp_policy) if grasp_policy.exists() else [])
+    if as_json:
         print(json.dumps({"rows": rows}))
         return
     for entry in rows:
-        against = "{peer:,.0f} for {peer_name}: {ratio:.1f}x".format(**entry) if entry["peer"] else "no OpenGL here"
+        against = (
+            "{peer:,.0f} for {peer_name}: {ratio:.1f}x".format(**entry) if entry["peer"] else "a peer that did not run"
+        )
         print(f"{entry['name']}: {entry['ours']:,.0f}, against {against}")
 
 
 if __name__ == "__main__":
-    main()
+    tyro.cli(main)

@@ -351,7 +351,7 @@ def test_only_this_scenes_models_are_named_as_outdated(cli, cell, lens_file):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (("--scene", "insertion"), "Copy "),
+        (("--scene", "insertion"), "based_on"),
         (("--scene", Path(real2sim.__file__).parent / "sim" / "scenes" / "insertion.toml"), "built-in"),
         (("--board", "10x7"), "count the inner corners"),
         (("--board", "nine"), "such as 9x6"),

@@ -1,16 +1,16 @@
-"""The insertion figures: a full demo on each of several rigs, pooled, and the first one's policy in the simulator.
+"""A scene's success rates: a full demo on each of several rigs, pooled, then the first one's policy elsewhere.
 
-Usage: python benchmarks/insertion.py OUT [RIG_SEED ...]. Run it again with the same OUT to go on after a stop.
+Run it again with the same OUT to go on after a stop.
 """
 
 import json
 import shutil
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import tyro
 from commands import run_command
 
 from real2sim.api.demo import train_baselines
@@ -29,9 +29,9 @@ def kept(path: Path, measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     return dict(json.loads(path.read_text()))
 
 
-def demo(folder: Path, rig: int) -> dict[str, Any]:
+def demo(scene: str, folder: Path, rig: int) -> dict[str, Any]:
     shutil.rmtree(folder, ignore_errors=True)  # What a stopped run of this benchmark left: it would spoil the timing.
-    return run_command("demo", "--rig", rig, "--out", folder)
+    return run_command("demo", "--scene", scene, "--rig", rig, "--out", folder)
 
 
 def pooled(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -48,17 +48,22 @@ def report(name: str, results: dict[int, dict[str, Any]]) -> None:
         print(f"  rig {rig}: success {result['success_rate']:.0%}, clean {result['clean_rate']:.0%}{costs}", flush=True)
 
 
-def main(out: Path, rigs: list[int]) -> None:
+def main(out: Path, /, scene: str = "insertion", rigs: tuple[int, ...] = _UNSEEN_RIGS, baselines: bool = True) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    report("Demo", {rig: kept(out / f"demo-{rig}.json", partial(demo, out / f"demo-{rig}", rig)) for rig in rigs})
-    in_sim = partial(run_command, "evaluate", "--policy", out / f"demo-{rigs[0]}/policy", "--tasks", *range(1, 7))
-    print("Simulator:", summarise(kept(out / "sim.json", in_sim)), flush=True)
+    demos = {rig: kept(out / f"demo-{rig}.json", partial(demo, scene, out / f"demo-{rig}", rig)) for rig in rigs}
+    report("Demo", demos)
+    cell, checks = load_scene(scene), {"sim": ["--tasks", *"123456"]}
+    if cell.grasp:
+        checks |= {kind: ["--objects", kind] for kind in ("practice", "unseen")} | {"robosuite": ["--on", "robosuite"]}
+    for name, flags in checks.items():
+        evaluate = partial(run_command, "evaluate", "--policy", out / f"demo-{rigs[0]}/policy", *flags)
+        print(f"{name}: {summarise(kept(out / f'{name}.json', evaluate))}", flush=True)
 
     # These never see a rig frame, so one training serves every rig.
-    for name, controller in train_baselines("insertion", out).items():
-        on_rig = partial(evaluate_on_rig, load_scene("insertion"), controller, episodes=_EPISODES, seed=0)
+    for name, controller in (train_baselines(scene, out) if baselines else {}).items():
+        on_rig = partial(evaluate_on_rig, cell, controller, episodes=_EPISODES, seed=0)
         report(name, {rig: kept(out / f"{name}-{rig}.json", partial(on_rig, rig)) for rig in rigs})
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), [int(seed) for seed in sys.argv[2:]] or list(_UNSEEN_RIGS))
+    tyro.cli(main, description=__doc__)
