@@ -15,7 +15,7 @@ from real2sim.core.runs import MODEL_FILE, RESUME_FILE, replacing
 from real2sim.core.scene import Scene
 from real2sim.core.schema import Settings, read_versioned
 from real2sim.models.actors import Network
-from real2sim.models.generators import Preset
+from real2sim.models.generators import Domain, Imported, Preset
 from real2sim.models.preparation import Preparation
 
 FORMAT_VERSION = 1
@@ -34,10 +34,11 @@ class Training(Settings):
 class TranslatorSpec(Training):
     kind: Literal["translator"] = "translator"
     preset: Preset
-    scene: Scene | None  # None: trained from two folders alone.
+    scene: Scene | None  # None: trained from two folders alone, or imported without one.
     preparation: Preparation
     origin: Origin
     frames_sha256: str
+    imported: dict[Domain, Imported] | None = None  # By the domain that each generator translates to.
 
     @property
     def anchored(self) -> bool:

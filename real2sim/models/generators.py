@@ -6,12 +6,15 @@ from typing import Literal
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
 from real2sim.core.camera import ImageFormat
+from real2sim.core.errors import InputError
 from real2sim.core.scene import Part
-from real2sim.models.tensors import decode, encode
+from real2sim.core.schema import Settings
+from real2sim.models.tensors import as_arrays, decode_tensors, encode
 
 Domain = Literal["sim", "real"]
 Preset = Literal["small", "reference"]
@@ -60,6 +63,7 @@ class SmallGenerator(nn.Module):
     def __init__(self, channels: int, *, residual: bool, masks: bool) -> None:
         super().__init__()
         self._carried = (torch.arange(channels) >= (0 if residual else 3)).float().repeat(PATCH_PX**2)
+        self._carries = residual or channels > 3  # An export cannot branch on the tensor.
         self.stem = nn.Conv2d(channels, 32, PATCH_PX, PATCH_PX)
         self.down = nn.ModuleList([nn.Sequential(nn.GroupNorm(1, 32), _conv(32, 32))])
         self.narrow, self.up = nn.ModuleList(), nn.ModuleList()
@@ -91,7 +95,7 @@ class SmallGenerator(nn.Module):
     def image_patches(self, features: Tensor, pixels: Tensor) -> Tensor:
         """The output for `pixels`, given their features."""
         change = self.head(features) * _IMAGE_SCALE
-        return torch.addcmul(change, to_patches(pixels), self._carried) if self._carried.any() else change
+        return torch.addcmul(change, to_patches(pixels), self._carried) if self._carries else change
 
     def mask_logits(self, features: Tensor) -> Tensor:
         """In patches, with a channel for each of MASKED_PARTS."""
@@ -123,20 +127,20 @@ class _ResidualBlock(nn.Module):
 
 
 class ReferenceGenerator(nn.Module):
-    """The nine-block ResNet of Zhu et al. (2017), with its layers under their published names."""
+    """The ResNet of Zhu et al. (2017), with its layers under their published names."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, blocks: int = 9, width: int = 64) -> None:
         super().__init__()
         self.model = nn.Sequential(
             nn.ReflectionPad2d(3),
-            *_normed(nn.Conv2d(channels, 64, 7)),
-            *_normed(nn.Conv2d(64, 128, 3, 2, 1)),
-            *_normed(nn.Conv2d(128, 256, 3, 2, 1)),
-            *(_ResidualBlock(256) for _ in range(9)),
-            *_normed(nn.ConvTranspose2d(256, 128, 3, 2, 1, output_padding=1)),
-            *_normed(nn.ConvTranspose2d(128, 64, 3, 2, 1, output_padding=1)),
+            *_normed(nn.Conv2d(channels, width, 7)),
+            *_normed(nn.Conv2d(width, 2 * width, 3, 2, 1)),
+            *_normed(nn.Conv2d(2 * width, 4 * width, 3, 2, 1)),
+            *(_ResidualBlock(4 * width) for _ in range(blocks)),
+            *_normed(nn.ConvTranspose2d(4 * width, 2 * width, 3, 2, 1, output_padding=1)),
+            *_normed(nn.ConvTranspose2d(2 * width, width, 3, 2, 1, output_padding=1)),
             nn.ReflectionPad2d(3),
-            nn.Conv2d(64, channels, 7),
+            nn.Conv2d(width, channels, 7),
             nn.Tanh(),
         )
         init_as_reference(self)
@@ -150,26 +154,74 @@ def init_as_reference(network: nn.Module) -> None:
         nn.init.normal_(parameter, std=0.02 if name.endswith("weight") else 0)
 
 
-class Generators(nn.Module):
-    """Both directions. `anchored` means that the simulator's pairs teach them, and that real_to_sim has a mask head."""
+class Imported(Settings):
+    """The shape of a generator from pytorch-CycleGAN-and-pix2pix, and the hash of the file that it came in."""
 
-    def __init__(self, preset: Preset, image: ImageFormat, *, anchored: bool) -> None:
+    blocks: int = Field(ge=1, le=32)
+    width: int = Field(ge=1, le=256)
+    file_sha256: str
+
+
+class ImportedGenerator(ReferenceGenerator):
+    """It learned on colours scaled as x / 127.5 - 1, and a network tensor holds (x - 128) / 128."""
+
+    def __init__(self, shape: Imported) -> None:
+        super().__init__(3, shape.blocks, shape.width)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (super().forward((pixels * 128 + 0.5) / 127.5) * 127.5 - 0.5) / 128
+
+
+class AbsentGenerator(nn.Module):
+    """In the place of a direction that was not imported."""
+
+    def __init__(self, to: Domain) -> None:
+        super().__init__()
+        self._to = to
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        raise InputError(
+            f"This translator was imported without a generator that translates to {self._to}. Run `real2sim import` "
+            "again with both generators, or with the other --real-to-sim if they are swapped."
+        )
+
+
+class Generators(nn.Module):
+    """Both directions. `anchored` means that the simulator's pairs teach them, and that real_to_sim has a mask head.
+
+    :param imported: by the domain that each translates to.
+    """
+
+    def __init__(
+        self, preset: Preset, image: ImageFormat, *, anchored: bool, imported: Mapping[Domain, Imported] | None = None
+    ) -> None:
         super().__init__()
         self.image, channels = image, image.channels
         self.real_to_sim: nn.Module
         self.sim_to_real: nn.Module
-        if preset == "reference":
+        if imported:
+            self.real_to_sim = ImportedGenerator(imported["sim"]) if "sim" in imported else AbsentGenerator("sim")
+            self.sim_to_real = ImportedGenerator(imported["real"]) if "real" in imported else AbsentGenerator("real")
+        elif preset == "reference":
             self.real_to_sim, self.sim_to_real = ReferenceGenerator(channels), ReferenceGenerator(channels)
         else:
             self.real_to_sim = SmallGenerator(channels, residual=not anchored, masks=anchored)
             self.sim_to_real = SmallGenerator(channels, residual=not anchored, masks=False)
         self.to(memory_format=torch.channels_last)
 
+    def towards(self, domain: Domain) -> nn.Module:
+        if domain not in ("sim", "real"):
+            raise InputError(f"A translator translates to 'sim' or to 'real', but was asked for {domain!r}.")
+        return self.real_to_sim if domain == "sim" else self.sim_to_real
+
+    def tensors(self, images: Mapping[str, np.ndarray | Tensor], to: Domain) -> dict[str, Tensor]:
+        """`translate`, in a form that an export can trace."""
+        return decode_tensors(self.towards(to)(encode(images, self.image)), self.image)
+
     @torch.no_grad()
     def translate(self, images: Mapping[str, np.ndarray], to: Domain) -> dict[str, np.ndarray]:
         """Stored images in, stored images out."""
-        generator = self.real_to_sim if to == "sim" else self.sim_to_real
-        return decode(generator(encode(images, self.image)), self.image)
+        return as_arrays(self.tensors(images, to))
 
     def there_and_back(self, images: Mapping[str, np.ndarray], there: Domain) -> list[np.ndarray]:
         """Three (N, H, W, 3) batches to look at: the images, their translations, and those translated back."""

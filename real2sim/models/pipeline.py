@@ -5,44 +5,55 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from real2sim.core.devices import Decision, Frame, RobotState
 from real2sim.core.errors import InputError
 from real2sim.models.actors import Actor
 from real2sim.models.checkpoint import PolicySpec, load_weights, read_spec
 from real2sim.models.preparation import Preparation
-from real2sim.models.tensors import encode
+from real2sim.models.tensors import as_tensors, encode
 from real2sim.models.translator import Translator
 
 
 class Pipeline:
     """A policy, and the translator in front of it if there is one. Models that do not belong together are refused."""
 
-    def __init__(self, policy: Path, translator: Path | None) -> None:
-        self.spec, sha256 = read_spec(policy, PolicySpec)
+    def __init__(self, policy: Path | str, translator: Path | str | None) -> None:
+        self.spec, sha256 = read_spec(Path(policy), PolicySpec)
         self.scene = self.spec.scene
-        self._actor = Actor(self.scene, self.spec.network)
-        load_weights(policy, sha256, self._actor)
+        self.actor = Actor(self.scene, self.spec.network)
+        load_weights(Path(policy), sha256, self.actor)
         self.translator = Translator.load(translator) if translator else None
         self.preparation = Preparation.for_scene(self.scene)
         if self.translator:
             self.translator.require_fit(self.scene)
             if self.translator.spec.scene is None and self.translator.sha256 != self.spec.translator_sha256:
                 raise InputError(
-                    f"The translator in {translator} was made from two folders, with no scene, and the policy in "
-                    f"{policy} was not trained with it. Train the policy with it, or give another --translator."
+                    f"The translator in {translator} was made from two folders or imported, with no scene, and the "
+                    f"policy in {policy} was not trained with it. Train the policy with it, or give another "
+                    "--translator."
                 )
             self.preparation = self.translator.spec.preparation
 
+    def see(self, prepared: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The stored images that the policy is given. The live loop and an export both run this, and then `act`."""
+        return self.translator.generators.tensors(prepared, "sim") if self.translator else prepared
+
+    def act(self, images: Mapping[str, Tensor]) -> Tensor:
+        """(N, action_size) in [-1, 1], for stored images that need no translation, and any senses under "robot"."""
+        senses = images["robot"] if self.scene.skill.sense_size else None
+        return self.actor(encode(images, self.scene.image), senses).clamp_(-1, 1)
+
     @torch.no_grad()
     def actions(self, images: Mapping[str, np.ndarray]) -> np.ndarray:
-        """(N, action_size) in [-1, 1], for stored images that need no translation, and any senses under "robot"."""
-        senses = torch.from_numpy(images["robot"]) if self.scene.skill.sense_size else None
-        return self._actor(encode(images, self.scene.image), senses).clamp_(-1, 1).numpy()
+        """`act`, for arrays."""
+        return self.act(as_tensors(images)).numpy()
 
+    @torch.no_grad()
     def __call__(self, frame: Frame, state: RobotState | None = None) -> Decision:
         """With no robot, the policy is told of one that rests at the start."""
         prepared, skill = self.preparation(frame), self.scene.skill
-        seen = self.translator.translate(prepared, "sim") if self.translator else prepared
-        senses = skill.senses(state or skill.resting_state())[None]
-        return Decision(self.actions(seen | {"robot": senses})[0], prepared["rgb"][0], seen["rgb"][0])
+        seen = self.see(as_tensors(prepared))
+        senses = torch.from_numpy(skill.senses(state or skill.resting_state())[None])
+        return Decision(self.act(seen | {"robot": senses}).numpy()[0], prepared["rgb"][0], seen["rgb"].numpy()[0])

@@ -35,10 +35,23 @@ def encode(images: Mapping[str, np.ndarray | Tensor], image: ImageFormat, dtype:
     return pixels.permute(0, 3, 1, 2)
 
 
-def decode(pixels: Tensor, image: ImageFormat) -> dict[str, np.ndarray]:
+def decode_tensors(pixels: Tensor, image: ImageFormat) -> dict[str, Tensor]:
+    """Stored images that are still tensors, so that an export can trace them."""
     pixels = pixels.detach().permute(0, 2, 3, 1).float()
-    images = {"rgb": (pixels[..., :3] * 128).add_(128.5).clamp_(0, 255).to(torch.uint8).contiguous().numpy()}
+    images = {"rgb": (pixels[..., :3] * 128).add_(128.5).clamp_(0, 255).to(torch.uint8).contiguous()}
     if image.depth_range_m:
         near_m, far_m = image.depth_range_m
-        images["depth_m"] = (near_m + (pixels[..., 3].clamp(-1, 1) + 1) * ((far_m - near_m) / 2)).numpy()
+        images["depth_m"] = near_m + (pixels[..., 3].clamp(-1, 1) + 1) * ((far_m - near_m) / 2)
     return images
+
+
+def as_arrays(images: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    return {key: value.numpy() for key, value in images.items()}
+
+
+def as_tensors(images: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    return {key: torch.from_numpy(value) for key, value in images.items()}
+
+
+def decode(pixels: Tensor, image: ImageFormat) -> dict[str, np.ndarray]:
+    return as_arrays(decode_tensors(pixels, image))

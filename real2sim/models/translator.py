@@ -24,13 +24,15 @@ class Translator:
     generators: Generators
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path | str) -> Self:
+        folder = Path(folder)
         spec, sha256 = read_spec(folder, TranslatorSpec)
-        generators = Generators(spec.preset, spec.preparation.image, anchored=spec.anchored)
+        generators = Generators(spec.preset, spec.preparation.image, anchored=spec.anchored, imported=spec.imported)
         load_weights(folder, sha256, generators)
         return cls(folder, spec, sha256, generators)
 
     def translate(self, images: Mapping[str, np.ndarray], to: Domain) -> dict[str, np.ndarray]:
+        """A batch that is already at the translator's size: "rgb" (N, H, W, 3) uint8, and "depth_m" (N, H, W)."""
         return self.generators.translate(images, to)
 
     def translate_frames(self, frames: Iterable[Frame], to: Domain) -> list[Frame]:
