@@ -15,7 +15,8 @@ from real2sim.core.errors import Real2SimError
 from real2sim.core.progress import say
 
 BAD_INPUT, SAFETY_STOP, INTERRUPTED = 2, 3, 130
-_COMMANDS = {name.replace("_", "-"): getattr(real2sim, name) for name in real2sim.__all__}
+_RENAMED = {"import_cyclegan": "import"}  # No function can be named after a keyword.
+_COMMANDS = {_RENAMED.get(name, name.replace("_", "-")): getattr(real2sim, name) for name in real2sim.COMMANDS}
 _DESCRIPTION = "From a camera's frames to a working vision policy. Add --json to any command for one object on stdout."
 
 
