@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,lerobot,ros]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,lerobot,onnx,ros]'
 	touch $@
 
 # robosuite's OpenCV overwrites the headless one and needs libGL, so the headless one goes back on top.

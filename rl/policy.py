@@ -57,7 +57,7 @@ class AsymmetricPolicy(BasePolicy):
 
     def update_normalizers(self, observations: dict[str, np.ndarray]) -> None:
         for key, normalizer in (("state", self.state_normalizer), ("robot", self.actor.senses)):
-            if key in observations:
+            if normalizer:
                 normalizer.update(torch.from_numpy(observations[key]).flatten(0, -2))
 
     def forward(self, observation: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:

@@ -62,7 +62,7 @@ class Actor(nn.Module):
         convolutions = nn.Sequential(*design.convolutions(image.channels), nn.Flatten())
         flat_size = convolutions.eval()(torch.zeros(1, image.channels, image.height, image.width)).shape[1]
         self.encoder = nn.Sequential(*convolutions, nn.Linear(flat_size, design.image_features), nn.ReLU())
-        self.senses = Normalizer(sense_size)
+        self.senses = Normalizer(sense_size) if sense_size else None
         widths = (design.image_features + sense_size, *(design.mixing_widths if sense_size else ()))
         self.mixer = nn.Sequential(*(part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())))
         for parameter in self.parameters():
@@ -75,7 +75,7 @@ class Actor(nn.Module):
 
     def join(self, image_features: Tensor, senses: Tensor | None) -> Tensor:
         """(N, feature_size). `senses` is None for a skill that has none."""
-        return image_features if senses is None else self.mixer(torch.cat([image_features, self.senses(senses)], dim=1))
+        return self.mixer(torch.cat([image_features, self.senses(senses)], dim=1)) if self.senses else image_features
 
     def forward(self, pixels: Tensor, senses: Tensor | None = None) -> Tensor:
         """(N, action_size), not yet clipped to [-1, 1]."""
