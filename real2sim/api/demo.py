@@ -69,7 +69,7 @@ def demo(
     make_empty_folder(out)
     real, translator, policy = out / "real", out / "translator", out / "policy"
     translator_steps = max(1, round(effort * RECIPES["scene"][0]))
-    policy_steps = max(1, round(effort * cell.skill.training_steps))
+    policy_steps = max(1, round(effort * cell.policy_steps))
 
     say(f"Running on rig {rig}, a path-traced stand-in for a real cell. Results go to {out}.")
     if record(camera=f"rig:{rig}", frames=frames, out=real, scene=scene)["stop_reason"] == "interrupted":

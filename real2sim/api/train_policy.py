@@ -29,7 +29,7 @@ def train_policy(
     :param tasks: mix, or task numbers from 1 to 7 with optional weights, such as 2 3 4:2.
     :param scene: a built-in scene or a scene file.
     :param translator: its folder, for tasks 5-7. By default checkpoints/SCENE/translator.
-    :param steps: environment steps, rounded up to whole rollouts. By default 320000 to insert and 600000 to grasp.
+    :param steps: environment steps, rounded up to whole rollouts. By default the scene's policy_steps.
     :param out: by default checkpoints/SCENE/policy.
     :param seed: the same seed gives the same weights on the same machine.
     :param resume: continue a stopped run. Give the flags that it was started with.
@@ -56,7 +56,7 @@ def train_policy(
         if any(task in weights for task in TRANSLATED_TASKS):
             model = Translator.load(model_folder(translator, scene, "translator"))
         spec = PolicySpec(
-            steps=train.whole_rollouts(steps or cell.skill.training_steps, environments),
+            steps=train.whole_rollouts(steps or cell.policy_steps, environments),
             seed=seed,
             learning_rate=learning_rate,
             network=network,

@@ -19,7 +19,6 @@ class Grasp(Skill):
     """Lengths are in the scene's world frame, z up. The tip is the point between the fingers' pads."""
 
     clean_means: ClassVar[str] = "the gripper closed only once"
-    training_steps: ClassVar[int] = 600_000
 
     objects: Annotated[tuple[str, ...], Field(min_length=1)]  # MJCF bodies, as are the next two.
     practice_objects: tuple[str, ...] = ()

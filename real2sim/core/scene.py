@@ -68,6 +68,7 @@ class Scene(Settings):
     control_hz: PositiveFloat
     step_limit: PositiveInt
     max_force_n: PositiveFloat
+    policy_steps: PositiveInt = 320_000  # How long a policy trains by default.
     insertion: Insertion | None = None
     grasp: Grasp | None = None
     image: ImageFormat
@@ -96,7 +97,7 @@ class Scene(Settings):
 
     def differences(self, other: "Scene") -> list[str]:
         """The settings that keep a model of one scene from working in the other."""
-        harmless = {"name", "randomization", "step_limit", "max_force_n"}
+        harmless = {"name", "randomization", "step_limit", "max_force_n", "policy_steps"}
         return [key for key, value in self if key not in harmless and value != getattr(other, key)]
 
     def fingerprint(self) -> str:

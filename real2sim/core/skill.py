@@ -18,7 +18,6 @@ class Skill(Settings, ABC):
     """Unless a method says otherwise, it takes one state or action, or a batch of them."""
 
     clean_means: ClassVar[str]  # What makes a success a clean one, in words.
-    training_steps: ClassVar[int]  # A policy's, by default.
 
     @property
     @abstractmethod
