@@ -11,12 +11,14 @@ from real2sim.core.scene import Scene
 from real2sim.rig.sensor import Sensor
 from real2sim.rig.tracer import Tracer
 from real2sim.sim.model import find_id
+from real2sim.sim.servo import Servo
 from real2sim.sim.skills import make_world
 
 _WRIST_SHIFT_M, _FIXED_SHIFT_M, _MOUNT_TURN_DEG = 0.001, 0.01, 1.0  # The most that a camera's mount is off.
 _TAUGHT_ERROR_M = 0.002  # The robot knows only roughly where the hole or the table's area is.
 _MOTION_NOISE_M = 0.00003
 _FORCE_NOISE_N = 0.1
+_ONLY = np.array([0])  # The index of its one episode.
 
 
 class Rig:
@@ -36,8 +38,9 @@ class Rig:
         shift_m = _WRIST_SHIFT_M if self.world.model.body_weldid[self._camera_body] else _FIXED_SHIFT_M
         mount_error = random_mount_errors(cell_rng, 1, shift_m, _MOUNT_TURN_DEG)[0]
         self._camera_to_body = scene.camera.camera_to_body() @ mount_error
-        self._gain = np.append(cell_rng.uniform(0.9, 1.1, 2), cell_rng.uniform(0.97, 1.03))
-        self._lag = cell_rng.uniform(0.1, 0.3)
+        gain = np.append(cell_rng.uniform(0.9, 1.1, 2), cell_rng.uniform(0.97, 1.03))
+        self._servo = Servo(1)
+        self._servo.reset(_ONLY, gain, lag=cell_rng.uniform(0.1, 0.3), delay=0)
         self._taught_error_m = np.append(random_in_ball(cell_rng, 1, _TAUGHT_ERROR_M, dimensions=2), 0)
         self._tracer = Tracer(scene, self.world, cell_rng)
 
@@ -59,21 +62,19 @@ class Rig:
         # Each episode has its own generator, so that every policy meets the same starts.
         self._rng = np.random.default_rng([*self._seeds, self._episode])
         self._episode += 1
-        self.world.start(np.array([0]), self._rng, easy=np.array([False]), imperfect=np.array([True]))
-        self._owed_m = np.zeros(3)
+        self.world.start(_ONLY, self._rng, easy=np.array([False]), imperfect=np.array([True]))
+        self.stop()
 
     def state(self) -> RobotState:
         exact, noise_n = self.world.robot_state().take(0), self._rng.normal(0, _FORCE_NOISE_N, 3)
         return replace(exact, tip_m=exact.tip_m + self._taught_error_m, force_n=exact.force_n + noise_n)
 
     def move(self, command: Command) -> None:
-        self._owed_m += self._gain * command.displacement_m
-        made_m = (1 - self._lag) * self._owed_m
-        self._owed_m -= made_m
-        self.world.move(replace(command, displacement_m=made_m[None] + self._rng.normal(0, _MOTION_NOISE_M, 3)))
+        made_m = self._servo.follow(command.displacement_m)
+        self.world.move(replace(command, displacement_m=made_m + self._rng.normal(0, _MOTION_NOISE_M, 3)))
 
     def stop(self) -> None:
-        self._owed_m[:] = 0
+        self._servo.halt(_ONLY)
 
     def outcome(self) -> tuple[bool, bool]:
         return bool(self.world.succeeded[0]), bool(self.world.clean[0])
