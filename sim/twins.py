@@ -10,6 +10,7 @@ import numpy as np
 from real2sim.core.camera import rigid_transforms
 from real2sim.core.scene import Part, Scene
 from real2sim.core.sim_batch import SimBatch
+from real2sim.sim.matching import LEVELS_PER_PIXEL_OF_DEPTH, band_pass, shared_steps
 from real2sim.sim.simulator import Simulator
 
 # A state is a world's pose, then these columns for the camera: its turn, and its shift. The shift along its own axis is
@@ -19,18 +20,9 @@ _BATCH = 128
 _GUESSES = 2000
 _KEPT_SHARE = 0.9
 _COLOURS = 2**14
-_LEVELS_PER_PIXEL_OF_DEPTH = 6  # A step in depth as long as a pixel is wide counts as so many grey levels.
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 Images = dict[str, np.ndarray]
-
-
-def _edges(image: np.ndarray, scale: int) -> np.ndarray:
-    """A flat band-pass of an (H, W, C) image. It keeps detail of about `scale` pixels, and drops soft shadows."""
-    if scale > 1:
-        image = cv2.resize(image, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
-    image = cv2.GaussianBlur(image, (5, 5), 1)
-    return (image - cv2.blur(image, (5, 5))).ravel()
 
 
 def _colour_keys(rgb: np.ndarray, parts: np.ndarray, *, has_hole: bool) -> np.ndarray:
@@ -72,9 +64,9 @@ class TwinFinder:
     def _edges_of(self, images: Images, scale: int) -> np.ndarray:
         layers = np.asarray(images["rgb"], np.float32)
         if self._image.has_depth:
-            levels = images["depth_m"][..., None] * np.float32(_LEVELS_PER_PIXEL_OF_DEPTH / self._pixel_m)
+            levels = images["depth_m"][..., None] * np.float32(LEVELS_PER_PIXEL_OF_DEPTH / self._pixel_m)
             layers = np.concatenate([layers, levels], axis=3)
-        return np.array([_edges(image, scale) for image in layers])
+        return np.array([band_pass(image, scale) for image in layers])
 
     def _predict(self, states: np.ndarray, scale: int) -> np.ndarray:
         """The edges that each state would show."""
@@ -134,7 +126,7 @@ class TwinFinder:
             curvature = weighted @ slopes.transpose(0, 2, 1) + np.diag(stiffness + 1e-3)
             pull = (weighted @ residuals[..., None])[..., 0] - stiffness * (states - self._usual)[:, :free] / nudges
             # Jagged renders overstate the curvature, so the steps are lengthened.
-            states[:, :free] += 1.5 * _solve(curvature, pull, own).clip(-2, 2) * nudges
+            states[:, :free] += 1.5 * shared_steps(curvature, pull, own).clip(-2, 2) * nudges
         return states, np.log1p(squares / 8).mean(axis=1)
 
     def states(self, real: Images, rough: Images) -> tuple[np.ndarray, np.ndarray]:
@@ -162,15 +154,3 @@ class TwinFinder:
         if self._image.has_depth:  # The camera's distance was not fitted, and the translator must not alter depth.
             plain["depth_m"] += np.median(real["depth_m"][kept] - plain["depth_m"]) * (plain["depth_m"] > 0)
         return kept, SimBatch(plain, mask=parts)
-
-
-def _solve(curvature: np.ndarray, pull: np.ndarray, own: int) -> np.ndarray:
-    """Newton steps (N, K) whose columns from `own` on are the same for all frames, by the Schur complement."""
-    inverse, coupling = np.linalg.inv(curvature[:, :own, :own]), curvature[:, :own, own:]
-    carried = coupling.transpose(0, 2, 1) @ inverse
-    shared = np.linalg.solve(
-        (curvature[:, own:, own:] - carried @ coupling).sum(axis=0),
-        (pull[:, own:] - (carried @ pull[:, :own, None])[..., 0]).sum(axis=0),
-    )
-    steps = (inverse @ (pull[:, :own] - coupling @ shared)[..., None])[..., 0]
-    return np.hstack([steps, np.tile(shared, (len(steps), 1))])
