@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 COMMANDS = (
+    "align",
     "calibrate",
     "demo",
     "evaluate",

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from real2sim.api.record import record
+from real2sim.api.record import record_or_stop
 from real2sim.api.wiring import DEFAULT_SCENE, open_devices
 from real2sim.core.errors import InputError, require_positive
 from real2sim.core.progress import say
@@ -23,16 +23,17 @@ _SCENES_CAMERA = "The scene's camera"
 def _frame_files(source: str, scene: str, count: int, depth_scale_m: float | None) -> Iterator["FrameFiles"]:
     """Files as they are, or a recording of a live camera that lasts as long as the block."""
     from real2sim.core.devices import rig_seed
+    from real2sim.deploy.cameras import names_usb_camera
     from real2sim.frames.source import open_frames
 
-    is_usb = source.isdecimal() or source.startswith(("/dev/video", "/dev/v4l/"))
+    is_usb = names_usb_camera(source)
     if not is_usb and rig_seed(source) is None:
         yield open_frames(source, depth_scale_m)
         return
     if is_usb and count > 1:
         say(f"Taking {count} frames. Move the hand all over the work area meanwhile.")
     with TemporaryDirectory() as folder:
-        record(camera=source, frames=count, out=Path(folder), scene=scene)
+        record_or_stop(camera=source, frames=count, out=Path(folder), scene=scene)
         yield open_frames(folder)
 
 

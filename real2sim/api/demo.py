@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from real2sim.api.record import record
+from real2sim.api.record import record_or_stop
 from real2sim.api.train_cyclegan import RECIPES, train_cyclegan
 from real2sim.api.train_policy import train_policy
 from real2sim.api.wiring import DEFAULT_SCENE
@@ -72,8 +72,7 @@ def demo(
     policy_steps = max(1, round(effort * cell.policy_steps))
 
     say(f"Running on rig {rig}, a path-traced stand-in for a real cell. Results go to {out}.")
-    if record(camera=f"rig:{rig}", frames=frames, out=real, scene=scene)["stop_reason"] == "interrupted":
-        raise KeyboardInterrupt
+    record_or_stop(camera=f"rig:{rig}", frames=frames, out=real, scene=scene)
     marks_s["Recording"] = time.monotonic()
     train_cyclegan(
         domains=(str(real.absolute()), "sim"), scene=scene, steps=translator_steps, out=translator, seed=seed

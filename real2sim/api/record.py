@@ -10,6 +10,12 @@ from real2sim.core.errors import require_positive, require_seed
 from real2sim.core.progress import progress
 
 
+def record_or_stop(**arguments: Any) -> None:
+    """`record` as one stage of a longer command, which Ctrl-C must end as a whole."""
+    if record(**arguments)["stop_reason"] == "interrupted":
+        raise KeyboardInterrupt
+
+
 def record(
     *, camera: str = "0", frames: int = 200, out: Path = Path("data/real"), scene: str = DEFAULT_SCENE, seed: int = 0
 ) -> dict[str, Any]:

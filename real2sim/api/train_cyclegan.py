@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from real2sim.api.record import record
+from real2sim.api.record import record_or_stop
 from real2sim.api.wiring import DEFAULT_SCENE, model_folder
 from real2sim.core.errors import InputError, require_positive, require_seed
 from real2sim.core.progress import say
@@ -44,8 +44,7 @@ def _rig_recording(scene: str, cell: "Scene") -> Path:
     if not folder.exists():
         partial = folder.with_name(f".partial-{folder.name}")
         shutil.rmtree(partial, ignore_errors=True)
-        if record(camera="rig", out=partial, scene=scene)["stop_reason"] == "interrupted":
-            raise KeyboardInterrupt
+        record_or_stop(camera="rig", out=partial, scene=scene)
         partial.rename(folder)
     return folder
 

@@ -79,10 +79,14 @@ class UsbCamera:
         self._thread.join(_FRAME_TIMEOUT_S)
 
 
+def names_usb_camera(source: str) -> bool:
+    return source.isdecimal() or source.startswith(("/dev/video", "/dev/v4l/"))
+
+
 @contextmanager
 def open_camera(source: str, rate_hz: float, depth_scale_m: float | None = None) -> Iterator[Camera]:
     """A USB camera by index or device path, or anything that `open_frames` reads."""
-    if not (source.isdecimal() or source.startswith(("/dev/video", "/dev/v4l/"))):
+    if not names_usb_camera(source):
         yield FileCamera(open_frames(source, depth_scale_m))
         return
     camera = UsbCamera(int(source) if source.isdecimal() else source, rate_hz)
