@@ -77,7 +77,8 @@ class InsertionWorld(World):
         forces_n = sensors[..., self._force]
         self.target_m = target_m
         self.force_n = forces_n.mean(axis=1)
-        self.touched[:] = (forces_n.any(axis=2) & (tips_m[..., 2] > -_SURFACE_DEPTH_M)).any(axis=1)
+        outside = tips_m[..., 2] > -_SURFACE_DEPTH_M - self.skill.lead_in_m
+        self.touched[:] = (forces_n.any(axis=2) & outside).any(axis=1)
         self.landed |= self.touched
 
     def robot_state(self) -> RobotState:

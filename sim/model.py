@@ -1,14 +1,42 @@
 """A scene's MJCF as a MuJoCo model, with errors that speak of the scene file."""
 
+from difflib import get_close_matches
+from pathlib import PurePosixPath
+
 import mujoco
 import numpy as np
 
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Part, Scene
+from real2sim.core.scene_file import asset_name
 
 
 def _fault(scene: Scene, error: ValueError) -> InputError:
     return InputError(f"MuJoCo cannot compile the MJCF of scene '{scene.name}': {error}")
+
+
+def _load_assets(scene: Scene, spec: mujoco.MjSpec) -> None:
+    """Point each asset at the scene's copy of its file, so that MuJoCo reads nothing from disk."""
+    contents: dict[str, bytes] = {}
+
+    def carried(folder: str, file: str) -> str:
+        if not file:
+            return file
+        if (name := asset_name(folder, file)) not in scene.files:
+            raise InputError(f"The scene '{scene.name}' does not hold the file {name}. Load it from its scene file.")
+        # MuJoCo tells files in memory apart by their last names alone, and ignores case.
+        contents[key := f"{len(contents)}-{PurePosixPath(name).name}"] = scene.files[name]
+        return key
+
+    for assets, folder in (((*spec.meshes, *spec.hfields), spec.meshdir), (spec.textures, spec.texturedir)):
+        for asset in assets:
+            if asset.file and not asset.name:
+                asset.name = PurePosixPath(asset_name("", asset.file)).stem
+            asset.file = carried(folder, asset.file)
+    for texture in spec.textures:
+        texture.cubefiles = [carried(spec.texturedir, file) for file in texture.cubefiles]
+    spec.meshdir = spec.texturedir = ""
+    spec.assets = contents
 
 
 def read_spec(scene: Scene) -> mujoco.MjSpec:
@@ -16,11 +44,7 @@ def read_spec(scene: Scene) -> mujoco.MjSpec:
         spec = mujoco.MjSpec.from_string(scene.mjcf, include=scene.files)
     except ValueError as error:
         raise _fault(scene, error) from error
-    if files := [asset.file for asset in (*spec.meshes, *spec.textures, *spec.hfields) if asset.file]:
-        raise InputError(
-            f"The MJCF of scene '{scene.name}' names the file {files[0]}, which a checkpoint could not hold. "
-            "Write its data inline."
-        )
+    _load_assets(scene, spec)
     return spec
 
 
@@ -42,7 +66,10 @@ def find_id(model: mujoco.MjModel, kind: str, name: str) -> int:
     """The index of a named body, material or sensor."""
     index = mujoco.mj_name2id(model, mujoco.mju_str2Type(kind), name)
     if index < 0:
-        raise InputError(f"The scene needs a {kind} named '{name}', but its MJCF has none. Add it or correct the name.")
+        names = (mujoco.mj_id2name(model, mujoco.mju_str2Type(kind), other) for other in range(len(model.names)))
+        known = get_close_matches(name, [other for other in names if other], n=1)
+        fix = f"Did you mean '{known[0]}'?" if known else "Add it or correct the name."
+        raise InputError(f"The scene needs a {kind} named '{name}', but its MJCF has none. {fix}")
     return int(index)
 
 

@@ -85,7 +85,7 @@ def lathe(profile_m: np.ndarray, slices: int) -> Shape:
     faces = _grid_faces(np.hstack([index, index[:, :1]]))
     # A quad that touches the axis is only one triangle.
     on_axis = np.repeat(profile_m[:, 0] < 1e-12, slices)
-    return _smoothed(vertices.reshape(-1, 3), faces[on_axis[faces].sum(axis=1) < 2])
+    return smoothed(vertices.reshape(-1, 3), faces[on_axis[faces].sum(axis=1) < 2])
 
 
 def _arc(start_rad: float, steps: int) -> np.ndarray:
@@ -111,7 +111,7 @@ def _keep_creases(flat: Shape, smooth_normals: np.ndarray) -> Shape:
     return flat._replace(normals=np.where(agree, smooth_normals, flat.normals))
 
 
-def _smoothed(vertices_m: np.ndarray, faces: np.ndarray) -> Shape:
+def smoothed(vertices_m: np.ndarray, faces: np.ndarray) -> Shape:
     """Each corner takes the mean normal of the faces round its vertex that meet its own face at under 37 degrees."""
     flat = faceted(vertices_m, faces)
     vertex, normal = faces.ravel(), flat.normals.reshape(-1, 3)

@@ -158,5 +158,5 @@ def test_a_faulty_scene_file_names_its_fault(edited_scene, old, new, message):
 
 def test_a_scene_that_a_checkpoint_could_not_hold_is_refused(scene):
     mjcf = scene.mjcf.replace("<asset>", '<asset><mesh name="part" file="part.stl"/>')
-    with pytest.raises(InputError, match=r"part\.stl.*inline"):
+    with pytest.raises(InputError, match=r"does not hold the file part\.stl"):
         Simulator(scene.model_copy(update={"mjcf": mjcf}), [2])

@@ -1,9 +1,9 @@
 """The insertion skill: its settings, what an action means, and when it is done."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from real2sim.core.camera import random_in_ball
 from real2sim.core.devices import Command, RobotState
@@ -11,6 +11,7 @@ from real2sim.core.skill import Skill
 
 # How far the tool may stray beyond the start cylinder before the guard holds it back.
 _WORKSPACE_MARGIN_M = 0.010
+_LONGEST_M = 0.5
 
 
 class Insertion(Skill):
@@ -19,7 +20,8 @@ class Insertion(Skill):
     clean_means: ClassVar[str] = "the peg went in without ever landing on the surface round the hole"
     training_steps: ClassVar[int] = 320_000
 
-    hole_diameter_m: PositiveFloat
+    hole_diameter_m: PositiveFloat  # Across its narrowest, if it is not round.
+    lead_in_m: NonNegativeFloat = 0  # Until the tip is this deep, a chamfer of the peg or the hole can touch.
     step_m: PositiveFloat  # Sideways displacement at an action of 1.
     descent_m: PositiveFloat  # Downward displacement in every step.
     success_depth_m: PositiveFloat
@@ -28,8 +30,17 @@ class Insertion(Skill):
     grip_error_m: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]  # ± of the peg in the fingers.
     wrist_travel_m: PositiveFloat  # The arm never leads the tool by more, which bounds the contact force.
 
+    @field_validator("*")
+    @classmethod
+    def _check_unit(cls, length_m: Any) -> Any:
+        if np.max(length_m) >= _LONGEST_M:
+            raise ValueError(f"{np.max(length_m):g} m is too long. Lengths are in metres: 1 mm is 0.001")
+        return length_m
+
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
+        if self.lead_in_m >= self.success_depth_m:
+            raise ValueError("success_depth_m must exceed lead_in_m, or a peg on the chamfer would count as in")
         if self.start_height_m[0] > self.start_height_m[1]:
             raise ValueError("start_height_m must be [lowest, highest]")
         if self.wrist_travel_m <= max(self.step_m, self.descent_m):

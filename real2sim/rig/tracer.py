@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from real2sim.core.scene import Part, Scene
-from real2sim.rig.details import Clutter, hole_chamfer, machined_shape, open_hole_mouth
+from real2sim.rig.details import Clutter, HoleMouth, machined_shape
 from real2sim.rig.materials import (
     GRASP_FINISHES,
     INSERTION_FINISHES,
@@ -54,23 +54,23 @@ def _furnish(scene: Scene, world: World, rng: np.random.Generator) -> dict[int, 
     mujoco.mj_kinematics(model, data)
     rest_poses, parts = body_poses(data), material_parts(scene, model, model.geom_matid)
     host = find_id(model, "material", scene.parts.fixture[0])
-    hole_radius_m = scene.insertion.hole_diameter_m / 2 if scene.insertion else 0
-    pieces: dict[tuple[int, int, Part], list[Shape]] = defaultdict(list)
-    if hole_radius_m:
-        pieces[0, host, Part.FIXTURE].append(hole_chamfer(hole_radius_m))
+    drawn = []
     for geom in drawn_geoms(model):
         body, material, part = int(model.geom_bodyid[geom]), int(model.geom_matid[geom]), Part(parts[geom])
         if part == Part.COVER:  # Clear, as in tasks 2-7.
             continue
         shape = machined_shape(model, geom, part).moved(*geom_to_body(model, geom))
-        if (
-            world.target_is_hole and part == Part.TARGET
-        ):  # No one paints the inside of a hole: it is dark only where light fails to reach.
-            material, part = host, Part.FIXTURE
         if model.body_weldid[body] == 0:
             shape, body = shape.moved(rest_poses[body, :3, :3], rest_poses[body, :3, 3]), 0
-            shape = open_hole_mouth(shape, hole_radius_m) if hole_radius_m else shape
-        pieces[body, material, part].append(shape)
+        drawn.append((body, material, part, shape))
+    pieces: dict[tuple[int, int, Part], list[Shape]] = defaultdict(list)
+    if scene.insertion:
+        mouth = HoleMouth([shape for *_, part, shape in drawn if part == Part.TARGET], scene.insertion.hole_diameter_m)
+        pieces[0, host, Part.FIXTURE] = mouth.chamfer()
+    for body, material, part, shape in drawn:
+        # No one paints the inside of a hole: it is dark only where light fails to reach.
+        key = (body, host, Part.FIXTURE) if world.target_is_hole and part == Part.TARGET else (body, material, part)
+        pieces[key].append(mouth.opened(shape) if scene.insertion and body == 0 else shape)
     clutter = Clutter(scene, world, rng)
     pieces[0, model.nmat, Part.BACKGROUND] = clutter.cable()
     pieces[0, model.nmat + 1, Part.HELD] = [clutter.loose_part() for _ in range(_LOOSE_PARTS // 2)]
