@@ -1,6 +1,7 @@
 """A scene's MJCF as a MuJoCo model, with errors that speak of the scene file."""
 
 from difflib import get_close_matches
+from hashlib import sha256
 from pathlib import PurePosixPath
 
 import mujoco
@@ -24,8 +25,8 @@ def _load_assets(scene: Scene, spec: mujoco.MjSpec) -> None:
             return file
         if (name := asset_name(folder, file)) not in scene.files:
             raise InputError(f"The scene '{scene.name}' does not hold the file {name}. Load it from its scene file.")
-        # MuJoCo tells files in memory apart by their last names alone, and ignores case.
-        contents[key := f"{len(contents)}-{PurePosixPath(name).name}"] = scene.files[name]
+        # MuJoCo tells files in memory apart by name alone, and caches meshes under it from one model to the next.
+        contents[key := sha256(scene.files[name]).hexdigest()[:24] + PurePosixPath(name).suffix] = scene.files[name]
         return key
 
     for assets, folder in (((*spec.meshes, *spec.hfields), spec.meshdir), (spec.textures, spec.texturedir)):

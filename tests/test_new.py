@@ -76,3 +76,10 @@ def test_a_glb_stands_on_y_and_a_wide_object_is_refused():
 def test_a_mistyped_key_names_its_line_and_the_fix(edited_scene):
     with pytest.raises(InputError, match=r"line 9, insertion\.setp_m.*Did you mean 'step_m'"):
         load_scene(edited_scene("step_m =", "setp_m ="))
+
+
+def test_scenes_whose_meshes_share_a_name_keep_their_own():
+    for height_mm in (60, 20):
+        trimesh.creation.box([30, 30, height_mm]).export("block.stl")
+        scene = load_scene(new("grasp", object=("block.stl",), out=f"cell-{height_mm}")["scene"])
+        assert Simulator(scene, [2]).world.resting_height_m[0] == pytest.approx(height_mm / 2000, abs=1e-5)

@@ -37,7 +37,8 @@ def _with_objects(mjcf: str, names: list[str]) -> str:
         ElementTree.SubElement(assets, "mesh", name=name, file=f"meshes/{name}.obj")
         body = ElementTree.SubElement(world, "body", name=name, childclass="object")
         ElementTree.SubElement(body, "freejoint")
-        ElementTree.SubElement(body, "geom", type="mesh", mesh=name)
+        # MuJoCo often finds one point where a pad lies flat on a mesh. Friction against turning stands for the patch.
+        ElementTree.SubElement(body, "geom", type="mesh", mesh=name, condim="6", friction="0.6 0.01 0.005")
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"
 

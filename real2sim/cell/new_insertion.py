@@ -1,6 +1,7 @@
 """An insertion scene from a peg and a socket: its moves, camera and fingers, all sized from the parts."""
 
 import math
+from typing import cast
 
 import numpy as np
 import shapely
@@ -98,7 +99,9 @@ def _meshes(fit: Fit, pixel_m: float) -> dict[str, Trimesh]:
     if fit.depth_m > -fit.socket.bounds[0, 2] - 1e-5:  # What shows through a hole is part of its inside.
         floor = polygons(shapely.constrained_delaunay_triangles(fit.bore.buffer(error_m).simplify(error_m)))
         corners_m = np.vstack([at_height(shapely.orient_polygons(face), error_m - fit.depth_m)[:3] for face in floor])
-        bore = trimesh.util.concatenate(bore, Trimesh(corners_m, np.arange(len(corners_m)).reshape(-1, 3)))
+        bore = cast(
+            Trimesh, trimesh.util.concatenate(bore, Trimesh(corners_m, np.arange(len(corners_m)).reshape(-1, 3)))
+        )
     on_the_table = socket.triangles[..., 2].max(axis=1) < socket.bounds[0, 2] + 1e-5
     return {"peg": peg, "socket": faces_of(socket, ~inside & ~on_the_table), "bore": bore}
 

@@ -33,11 +33,8 @@ class _ModelFiles:
         self._documents = list(self._with_includes(self.text, path))
         folders: dict[str, str] = {}
         for _, compiler in self._elements("compiler"):
-            folders |= (
-                dict.fromkeys(_ASSET_FOLDERS.values(), compiler.get("assetdir"))
-                if "assetdir" in compiler.attrib
-                else {}
-            )
+            if "assetdir" in compiler.attrib:
+                folders |= dict.fromkeys(_ASSET_FOLDERS.values(), compiler.attrib["assetdir"])
             folders |= compiler.attrib
         for kind, setting in _ASSET_FOLDERS.items():
             for document, asset in self._elements(kind):
@@ -115,7 +112,7 @@ def _read_values(path: Path, built_in: Mapping[str, Path]) -> tuple[dict[str, An
 
 def _unknown_materials(scene: Scene) -> Iterator[Fault]:
     includes = [content for name, content in scene.files.items() if name.lower().endswith((".xml", ".mjcf"))]
-    roots = [ElementTree.fromstring(text) for text in (scene.mjcf, *includes)]
+    roots = [ElementTree.fromstring(text) for text in includes] + [ElementTree.fromstring(scene.mjcf)]
     known = [name for root in roots for material in root.iter("material") if (name := material.get("name"))]
     for role, names in scene.parts:
         for name in set(names) - set(known):
