@@ -12,6 +12,7 @@ COMMANDS = (
     "import_cyclegan",
     "infer",
     "inspect",
+    "new",
     "record",
     "train_cyclegan",
     "train_policy",

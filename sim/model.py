@@ -1,6 +1,5 @@
 """A scene's MJCF as a MuJoCo model, with errors that speak of the scene file."""
 
-from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import PurePosixPath
 
@@ -67,10 +66,7 @@ def find_id(model: mujoco.MjModel, kind: str, name: str) -> int:
     """The index of a named body, material or sensor."""
     index = mujoco.mj_name2id(model, mujoco.mju_str2Type(kind), name)
     if index < 0:
-        names = (mujoco.mj_id2name(model, mujoco.mju_str2Type(kind), other) for other in range(len(model.names)))
-        known = get_close_matches(name, [other for other in names if other], n=1)
-        fix = f"Did you mean '{known[0]}'?" if known else "Add it or correct the name."
-        raise InputError(f"The scene needs a {kind} named '{name}', but its MJCF has none. {fix}")
+        raise InputError(f"The scene needs a {kind} named '{name}', but its MJCF has none. Add it or correct the name.")
     return int(index)
 
 

@@ -55,10 +55,10 @@ def test_a_safety_stop_exits_3_and_still_prints_its_object(cli, edited_scene):
         "--environments",
         1,
         "--scene",
-        edited_scene("step_limit = 40", "step_limit = 2"),
+        edited_scene("max_force_n = 60", "max_force_n = 0.001"),
     )
     code, result = cli("infer", "--camera", "rig:4", "--scene", "cell.toml")
-    assert (code, result["steps"], result["stop_reason"]) == (3, 2, "step_limit")
+    assert (code, result["steps"], result["stop_reason"]) == (3, 0, "force")
 
 
 def test_a_model_runs_from_its_path_alone_and_gives_the_same_actions(cli, models, tiny_demo):

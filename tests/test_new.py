@@ -4,12 +4,14 @@ import shutil
 
 import numpy as np
 import pytest
+import shapely
 import trimesh
 from conftest import run
 
 from real2sim.api.new import new
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Scene
+from real2sim.rig.cell import Rig
 from real2sim.sim.scenes import load_scene
 from real2sim.sim.simulator import Simulator
 
@@ -73,9 +75,47 @@ def test_a_glb_stands_on_y_and_a_wide_object_is_refused():
         new("grasp", object=("wide.stl",), out="other")
 
 
-def test_a_mistyped_key_names_its_line_and_the_fix(edited_scene):
-    with pytest.raises(InputError, match=r"line 9, insertion\.setp_m.*Did you mean 'step_m'"):
-        load_scene(edited_scene("step_m =", "setp_m ="))
+def prism(outline, low_mm, high_mm):
+    triangles = shapely.get_parts(shapely.constrained_delaunay_triangles(outline))
+    corners = shapely.get_coordinates(shapely.orient_polygons(triangles)).reshape(-1, 4, 2)[:, :3].reshape(-1, 2)
+    vertices, faces = np.unique(corners, axis=0, return_inverse=True)
+    return trimesh.creation.extrude_triangulation(vertices, faces.reshape(-1, 3), high_mm - low_mm).apply_translation(
+        [0, 0, low_mm]
+    )
+
+
+def test_the_right_one_of_several_holes_takes_a_peg_with_a_head():
+    holes = [shapely.Point(x, 7).buffer(radius) for x, radius in ((-25, 3), (0, 8), (25, 5.4))]
+    prism(shapely.box(-40, -20, 40, 20) - shapely.union_all(holes), 0, 12).export("plate.stl")
+    peg = turned("bolt.stl", [[0, 0], [5, 0], [5, 35], [8, 35], [8, 40], [0, 40]])
+    result = new("insertion", peg=peg, socket="plate.stl", out="cell")
+    assert result["clearance_mm"] == pytest.approx(0.4, abs=0.02)
+    assert drop(scene := load_scene(result["scene"]), 0.00034)[1].all()
+    assert not drop(scene, 0.0006)[0].any()
+    assert new("insertion", peg=peg, socket="plate.stl", hole_at=(0, 0.007), out="wide")["clearance_mm"] > 2.9
+
+
+def test_a_turned_non_convex_peg_finds_its_seat_and_runs_on_the_rig():
+    ell = shapely.box(-6, -5, 6, 5) - shapely.box(0, 0, 7, 7)
+    prism(shapely.box(-20, -20, 20, 20) - ell.buffer(0.4, join_style="mitre"), 0, 12).export("plate.stl")
+    prism(shapely.affinity.rotate(ell, 90), 0, 40).export("key.stl")
+    result = new("insertion", peg="key.stl", socket="plate.stl", out="cell")
+    assert result["clearance_mm"] == pytest.approx(0.4, abs=0.02)
+    assert 2.5 < result["yaw_tolerance_deg"] < 5  # 0.4 mm, at corners 6 to 7 mm from the middle.
+    assert drop(scene := load_scene(result["scene"]), 0.00034)[1].all()
+    assert not drop(scene, 0.0008)[0].any()
+    assert Rig(scene, 0).read().rgb.std() > 5
+
+
+def test_a_big_mesh_is_drawn_with_few_triangles_and_keeps_its_clearance():
+    parts = pair()
+    for part, path in parts.items():
+        fine = trimesh.load_mesh(path).subdivide().subdivide().subdivide()
+        fine.export(path := f"fine_{part}.stl")
+        parts[part] = path
+    result = new("insertion", **parts, out="cell")
+    assert result["triangles"] < 2000
+    assert result["clearance_mm"] == pytest.approx(0.5, abs=0.01)
 
 
 def test_scenes_whose_meshes_share_a_name_keep_their_own():

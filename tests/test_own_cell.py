@@ -8,7 +8,7 @@ from conftest import REPOSITORY
 from test_new import pair
 
 BRIEFLY = {
-    "record": "--frames 6",
+    "record": "--frames 24",
     "train-cyclegan": "--steps 3",
     "train-policy": "--steps 128 --environments 8",
     "evaluate": "--episodes 2",

@@ -59,12 +59,14 @@ def demo(
     require_seed(seed)
     require_seed(rig)
 
+    from real2sim.cell.proof import require_solvable
     from real2sim.evaluation.demo_page import FirstEpisode, write_demo_page
     from real2sim.evaluation.on_rig import evaluate_on_rig
     from real2sim.models.pipeline import Pipeline
     from real2sim.sim.scenes import load_scene
 
     cell = load_scene(scene)
+    require_solvable(cell)
     out = Path(out or next(path for index in count(1) if not (path := Path(f"checkpoints/demo-{index}")).exists()))
     make_empty_folder(out)
     real, translator, policy = out / "real", out / "translator", out / "policy"

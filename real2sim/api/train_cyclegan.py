@@ -95,6 +95,7 @@ def train_cyclegan(
     :param depth_scale: metres per unit in depth files. By default a recording's own, else 0.001.
     :param learning_rate: by default 0.012 with a scene, 0.0007 without, and 0.0002 for the reference preset.
     """
+    from real2sim.cell.proof import require_solvable
     from real2sim.core.camera import ImageFormat
     from real2sim.core.schema import parse_settings
     from real2sim.sim.scenes import load_scene
@@ -112,8 +113,9 @@ def train_cyclegan(
     image = cell.image if cell else parse_settings(ImageFormat, wanted, "The command line")
     out = model_folder(out, scene or DEFAULT_SCENE, "translator")
     has_work = check_training_folder(out, resume=resume, overwrite=overwrite)
-    if has_work and cell and not real_path:
-        real_path = _rig_recording(scene or DEFAULT_SCENE, cell)
+    if has_work and cell:
+        require_solvable(cell)
+        real_path = real_path or _rig_recording(scene or DEFAULT_SCENE, cell)
 
     from real2sim.models.checkpoint import TranslatorSpec, read_spec
     from real2sim.models.preparation import Preparation

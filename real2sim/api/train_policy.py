@@ -44,6 +44,7 @@ def train_policy(
     out = model_folder(out, scene, "policy")
     has_work = check_training_folder(out, resume=resume, overwrite=overwrite)
 
+    from real2sim.cell.proof import require_solvable
     from real2sim.models.checkpoint import PolicySpec, read_spec
     from real2sim.models.translator import Translator
     from real2sim.rl import train
@@ -53,6 +54,7 @@ def train_policy(
 
     if has_work:
         cell, weights, model = load_scene(scene), parse_tasks(tasks), None
+        require_solvable(cell)
         if any(task in weights for task in TRANSLATED_TASKS):
             model = Translator.load(model_folder(translator, scene, "translator"))
         spec = PolicySpec(

@@ -18,7 +18,6 @@ class Insertion(Skill):
     """Lengths are in the task frame: z up, origin at the centre of the hole's mouth."""
 
     clean_means: ClassVar[str] = "the peg went in without ever landing on the surface round the hole"
-    training_steps: ClassVar[int] = 320_000
 
     hole_diameter_m: PositiveFloat  # Across its narrowest, if it is not round.
     lead_in_m: NonNegativeFloat = 0  # Until the tip is this deep, a chamfer of the peg or the hole can touch.

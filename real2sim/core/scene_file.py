@@ -110,19 +110,22 @@ def _read_values(path: Path, built_in: Mapping[str, Path]) -> tuple[dict[str, An
     return _read_values(built_in[base], built_in)[0] | values, text
 
 
-def _unknown_materials(scene: Scene) -> Iterator[Fault]:
+def _unknown_names(scene: Scene) -> Iterator[Fault]:
     includes = [content for name, content in scene.files.items() if name.lower().endswith((".xml", ".mjcf"))]
     roots = [ElementTree.fromstring(text) for text in includes] + [ElementTree.fromstring(scene.mjcf)]
-    known = [name for root in roots for material in root.iter("material") if (name := material.get("name"))]
-    for role, names in scene.parts:
-        for name in set(names) - set(known):
-            yield ("parts", role), f"the MJCF has no material named '{name}'. {suggestion(name, known)}"
+    wanted = [(("parts", role), "material", names) for role, names in scene.parts]
+    wanted.append((("camera", "body"), "body", [scene.camera.body]))
+    wanted += [(("grasp", key), "body", names) for key, names in scene.grasp or () if key.endswith("objects")]
+    for keys, kind, names in wanted:
+        known = [name for root in roots for element in root.iter(kind) if (name := element.get("name"))]
+        for name in sorted(set(names) - {*known, "world"}):
+            yield keys, f"the MJCF has no {kind} named '{name}'. {suggestion(name, known)}"
 
 
 def read_scene(path: Path, built_in: Mapping[str, Path]) -> Scene:
     """A scene without a `name` takes the file's. One that is `based_on` a built-in scene takes the rest from it."""
     values, text = _read_values(path, built_in)
     scene = parse_settings(Scene, {"name": path.stem} | values, path, partial(_line_of, text))
-    if faults := list(_unknown_materials(scene)):
+    if faults := list(_unknown_names(scene)):
         raise refusal(path, faults, partial(_line_of, text))
     return scene
