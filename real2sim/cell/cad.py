@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import cast
 
 import fast_simplification
+import manifold3d
 import numpy as np
 import shapely
 import trimesh
@@ -62,7 +63,8 @@ def section(part: Trimesh, z_m: float) -> shapely.Geometry:
     if not len(cuts_m):
         return shapely.Polygon()
     start, end = cuts_m[..., :2].transpose(1, 0, 2)
-    lines = shapely.union_all(shapely.linestrings(cuts_m[..., :2]), grid_size=10 * _GRID_M)
+    # Two faces may differ in the last bit of their shared point, and must not be snapped apart.
+    lines = shapely.union_all(shapely.linestrings(cuts_m[..., :2].round(12)), grid_size=10 * _GRID_M)
     areas = shapely.get_parts(shapely.polygonize([lines]))
     # A ray along x that starts in a solid leaves through more faces than it enters through.
     leaving, solid = np.sign(part.face_normals[faces, 0]), []
@@ -86,8 +88,13 @@ def at_height(area: shapely.Geometry, z_m: float) -> np.ndarray:
     return np.pad(shapely.get_coordinates(area), ((0, 0), (0, 1)), constant_values=z_m)
 
 
-def decimated(part: Trimesh, triangles: int, is_true: Callable[[Trimesh], bool], name: str) -> Trimesh:
+def decimated(part: Trimesh, triangles: int, error_m: float, is_true: Callable[[Trimesh], bool], name: str) -> Trimesh:
     """A copy with about that many triangles, or with as many more as it takes to pass `is_true`."""
+    if part.is_volume and len(part.faces) > triangles:
+        # Edge collapsing stalls on the long thin triangles of CAD exports. This does not, but needs a closed solid.
+        solid = manifold3d.Manifold(manifold3d.Mesh64(np.array(part.vertices), part.faces.astype(np.uint64)))
+        merged = solid.as_original().simplify(error_m / 4).to_mesh64()
+        part = Trimesh(np.array(merged.vert_properties), np.array(merged.tri_verts))
     while triangles < min(len(part.faces), MOST_DRAWN_TRIANGLES):
         # In millimetres, since the library's error thresholds are absolute.
         vertices_mm, faces = fast_simplification.simplify(1000 * part.vertices, part.faces, target_count=triangles)

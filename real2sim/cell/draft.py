@@ -107,7 +107,7 @@ def write_proven(draft: Draft, out: Path, target: str) -> dict[str, Any]:
                 f"The camera cannot see the {target} from {1 - seen:.0%} of the starts: it is hidden or out of the "
                 "picture. Change --camera-at, --look-at or --focal, or leave them out."
             )
-        if seen < 0.9:
+        if seen < 0.7:  # A peg hides its hole from a fifth of the starts or so, and the socket shows the way.
             say(f"Warning: the camera cannot see the {target} from {1 - seen:.0%} of the starts. See the preview.")
         solved = require_solvable(scene)
         simulator = Simulator(scene, [2, 4, 4], seed=0)

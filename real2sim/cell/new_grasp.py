@@ -23,7 +23,7 @@ _FEW_PIXELS = 4
 def _drawn(name: str, part: Trimesh) -> Trimesh:
     """With its origin in its middle."""
     error_m = _DRAWN_ERROR * part.extents.min()
-    light = decimated(part, _TRIANGLES, lambda light: np.abs(light.bounds - part.bounds).max() < error_m, name)
+    light = decimated(part, _TRIANGLES, error_m, lambda light: np.abs(light.bounds - part.bounds).max() < error_m, name)
     return Trimesh(light.vertices - light.bounds.mean(axis=0), light.faces)
 
 

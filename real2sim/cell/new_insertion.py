@@ -84,7 +84,7 @@ def _drawn(
             (change & near).buffer(-error_m / 2).is_empty and change.buffer(-5 * error_m).is_empty for change in changes
         )
 
-    return decimated(part, triangles, is_true, name)
+    return decimated(part, triangles, error_m, is_true, name)
 
 
 def _meshes(fit: Fit, pixel_m: float) -> dict[str, Trimesh]:
