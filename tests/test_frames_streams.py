@@ -22,6 +22,7 @@ from real2sim.frames.ros_images import message_depth_m, message_rgb
 from real2sim.frames.source import open_frames
 from real2sim.frames.streams import choose_streams
 from real2sim.frames.video import VideoWriter
+from real2sim.models.preparation import Preparation
 from real2sim.models.translator import Translator
 
 RGB = np.random.default_rng(0).integers(256, size=(6, 10, 3), dtype=np.uint8)
@@ -266,3 +267,11 @@ def test_translate_names_its_outputs_after_any_source(monkeypatch, source, expec
     assert real2sim.translate(source, out="out", translator="t")["frames"] == len(open_frames("out"))
     assert len(open_frames("out")) == sum(map(len, expected.values()))
     assert {name: [number for number, _ in pairs(open_frames(f"out/{name}"))] for name in expected} == expected
+
+
+def test_a_bags_depth_from_another_lens_is_refused_though_its_size_matches(real_data):
+    bag = next((real_data / "ros-bags/realsense").glob("*.bag"))
+    prepare = Preparation(image=ImageFormat(depth_range_m=(0.5, 3)))
+    with pytest.raises(InputError, match=r"(?s)another lens.*--depth-lens"):
+        prepare(next(iter(open_frames(bag))))
+    assert prepare(next(iter(open_frames(f"{bag}@Color,Depth"))))["depth_m"].min() > 0

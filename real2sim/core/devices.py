@@ -19,6 +19,7 @@ class Frame:
     depth_m: np.ndarray | None = None
     name: str = "frame"  # Where it came from, for messages and output files.
     origin: Origin = "camera"  # A rig's frames are already the scene's pinhole image, whatever lens the scene has.
+    misalignment: str = ""  # Why depth seems to come from another lens than colour, where its size does not show it.
 
 
 @dataclass(frozen=True)

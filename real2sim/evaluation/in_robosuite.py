@@ -41,7 +41,7 @@ class _Remote:
 @contextmanager
 def open_robosuite(scene: Scene, seed: int) -> Iterator[ScoredCell]:
     built_in = load_scene("grasp")
-    same_model = (scene.mjcf, scene.files) == (built_in.mjcf, built_in.files)
+    same_model = (scene.mjcf, scene.files, scene.camera.body) == (built_in.mjcf, built_in.files, "world")
     if not (same_model and scene.grasp and built_in.grasp and scene.grasp.objects == built_in.grasp.objects):
         raise InputError(
             "robosuite has only the arm, table and cube of the built-in grasp scenes. Use --on sim or rig."

@@ -53,14 +53,24 @@ def _make_lift(scene: Scene, skill: Grasp) -> Any:
             super()._load_model()
             robot, pose = self.robots[0].robot_model, scene.camera.camera_to_body()
             robot.set_base_xpos(np.array([0, 0, skill.table_height_m]) + robot.bottom_offset)
-            self.robots[0].init_qpos = np.array(skill.arm_home_rad)
+            self.robots[0].init_qpos = np.array(skill.arm_home_rad or robot.init_qpos)
             lengthen(self.model.root, robot.naming_prefix)
             _mend_gripper(self.model, self.robots[0].gripper["right"].naming_prefix)
             wall = {"type": "box", "size": "0.01 1.5 0.8", "pos": f"-0.31 0 {skill.table_height_m + 0.8}"}
             SubElement(self.model.worldbody, "geom", wall, name="wall", material="walls_mat", group="1")
-            fovy_deg = np.degrees(2 * np.arctan(scene.image.height / 2 / scene.camera.focal_px[1]))
-            place = {"pos": array_to_string(pose[:3, 3]), "xyaxes": array_to_string([*pose[:3, 0], *-pose[:3, 1]])}
-            SubElement(self.model.worldbody, "camera", place, name=_CAMERA, fovy=str(fovy_deg))
+            size_px, pinhole_px = (
+                np.array([scene.image.width, scene.image.height]),
+                scene.camera.intrinsics_px(scene.image),
+            )
+            camera = {
+                "pos": pose[:3, 3],
+                "xyaxes": [*pose[:3, 0], *-pose[:3, 1]],
+                "resolution": size_px,
+                "sensorsize": size_px / 1000,
+                "focalpixel": pinhole_px[:2],
+                "principalpixel": (size_px - 1) / 2 - pinhole_px[2:],
+            }
+            SubElement(self.model.worldbody, "camera", {k: array_to_string(v) for k, v in camera.items()}, name=_CAMERA)
 
     x_range, y_range = np.transpose(skill.area_m)
     placement = UniformRandomSampler(

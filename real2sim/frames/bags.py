@@ -11,7 +11,6 @@ from typing import Any
 from real2sim.core.camera import ImageFormat
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
-from real2sim.core.progress import say
 from real2sim.frames.clip import Job, NoImages, wants_depth
 from real2sim.frames.names import longest_gap_s, says_aligned
 from real2sim.frames.ros_images import kind_of, message_depth_m, message_rgb
@@ -60,7 +59,7 @@ class Bag:
 
     def __init__(self, path: str, choice: str, depth_scale_m: float | None) -> None:
         self.path, self._depth_scale_m = path, depth_scale_m
-        self.misalignment = ""  # A warning. Equal sizes do not prove that depth and colour share a view.
+        self.misalignment = ""  # Equal sizes do not prove that depth and colour share a view.
         with _opened(path) as reader:
             topics = {name: topic for name, topic in reader.topics.items() if topic.msgcount}
             images = [name for name, topic in topics.items() if topic.msgtype in _IMAGE_TYPES]
@@ -78,10 +77,10 @@ class Bag:
                 if depth_scale_m is None and unit in topics:
                     self._depth_scale_m = next(_messages(reader, unit))[1].data
                 apart = unit in topics or firsts[self.depth].header.frame_id != firsts[self.colour].header.frame_id
-                if apart and not says_aligned(self.depth):
+                if apart and not says_aligned(self.depth) and "," not in choice:
                     self.misalignment = (
                         f"{self.depth} in {path} seems to come from another lens than {self.colour}. "
-                        "Record depth that is aligned to colour."
+                        f"If it is aligned all the same, name both: {path}@{self.colour},{self.depth}"
                     )
 
     def __len__(self) -> int:
@@ -92,8 +91,6 @@ class Bag:
             yield from _messages(reader, topic)
 
     def jobs(self, first: int, stride: int, needed: ImageFormat | None) -> Iterator[Job]:
-        if self.misalignment and needed and needed.has_depth:
-            say(f"Warning: {self.misalignment}")
         depths = chain(self._depths(self.depth) if self.depth and wants_depth(needed) else (), repeat((math.inf, None)))
         before, after = (-math.inf, None), next(depths)
         with _opened(self.path) as reader:
@@ -109,4 +106,4 @@ class Bag:
         if depth is None:
             return Frame(message_rgb(name, colour, needed), None, name)
         depth_m = message_depth_m(f"The depth of {name}", depth, self._depth_scale_m)
-        return Frame(message_rgb(name, colour, None), depth_m, name)
+        return Frame(message_rgb(name, colour, None), depth_m, name, misalignment=self.misalignment)

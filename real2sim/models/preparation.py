@@ -18,6 +18,7 @@ from real2sim.models.resampling import registered, resized, undistorted
 
 Flip = Literal["none", "vertical", "horizontal", "both"]
 _FLIPPED_AXES = {"none": [], "vertical": [1], "horizontal": [2], "both": [1, 2]}
+_HOW_TO_ALIGN = "Record depth aligned to colour, or describe the depth camera with `real2sim calibrate --depth-lens`."
 
 
 def _size_px(picture: np.ndarray) -> tuple[int, int]:
@@ -102,10 +103,9 @@ class Preparation(Settings):
             self.camera.depth_lens.require_size(_size_px(frame.depth_m), f"The depth of {frame.name}")
         elif frame.depth_m.shape != frame.rgb.shape[:2]:
             sizes = "{}x{} but its depth is {}x{}".format(*_size_px(frame.rgb), *_size_px(frame.depth_m))
-            raise InputError(
-                f"{frame.name} is {sizes}, so they are not aligned. Record depth aligned to colour, or describe the "
-                "depth camera with `real2sim calibrate --depth-lens`."
-            )
+            raise InputError(f"{frame.name} is {sizes}, so they are not aligned. {_HOW_TO_ALIGN}")
+        elif frame.misalignment:
+            raise InputError(f"{frame.misalignment}\n{_HOW_TO_ALIGN}")
         readings_m = frame.depth_m[::4, ::4][frame.depth_m[::4, ::4] > 0]
         if not len(readings_m):
             raise InputError(f"The depth of {frame.name} has no valid pixel. Check the sensor and its distance.")
