@@ -67,3 +67,14 @@ def test_the_blind_spiral_mostly_fails_and_a_guard_stop_is_a_failure(scene):
     result = evaluate_on_rig(scene, None, rig_seed=0, episodes=100, seed=0)
     assert 0 < result["success_rate"] <= 0.3
     assert result["success_rate"] == result["stop_reasons"]["done"] / 100
+
+
+@pytest.mark.parametrize("kind", ["background", "foreground", "light", "colour"])
+def test_a_disturbance_changes_the_picture_and_leaves_the_episode(grasp, kind):
+    calm, disturbed = Rig(grasp, 0), Rig(grasp, 0, disturb=kind)
+    calm.reset(), disturbed.reset()
+    np.testing.assert_array_equal(calm.world.physics.state, disturbed.world.physics.state)
+    before, after = calm.read(), disturbed.read()
+    assert (np.abs(before.rgb.astype(int) - after.rgb).max(axis=2) > 15).mean() > 0.03
+    nearer = (after.depth_m > 0) & (after.depth_m < before.depth_m - 0.2)
+    assert (nearer.mean() > 0.005) == (kind == "foreground")

@@ -15,6 +15,7 @@ def evaluate(
     on: str = "sim",
     tasks: tuple[int, ...] = (4,),
     objects: Literal["task", "practice", "unseen"] = "task",
+    disturb: Literal["background", "foreground", "light", "colour", "all"] | None = None,
     episodes: int | None = None,
     seed: int = 0,
     scene: str = DEFAULT_SCENE,
@@ -27,6 +28,7 @@ def evaluate(
     :param on: sim, rig[:SEED], or robosuite for the built-in grasp scenes.
     :param tasks: which to score in sim.
     :param objects: what to grasp: the scene's own, the other shapes that training uses, or shapes that it never meets.
+    :param disturb: change the rig in each episode, in ways that its recorded frames never showed.
     :param episodes: by default 500 of each task in sim, and 50 elsewhere.
     :param seed: picks the starts. No seed repeats those of training.
     :param scene: whose default policy to use.
@@ -37,11 +39,15 @@ def evaluate(
     require_positive(episodes=episodes, tasks=len(tasks))
     require_seed(seed)
     started_s, cell = time.monotonic(), rig_seed(on)
+    if disturb and cell is None:
+        raise InputError("Only the rig can be disturbed. Add --on rig, or leave out --disturb.")
     if cell is not None:
         from real2sim.evaluation.on_rig import evaluate_on_rig
 
         pipeline = load_pipeline(policy, translator, scene)
-        result = evaluate_on_rig(pipeline.scene.with_objects(objects), pipeline, cell, episodes or 50, seed)
+        result = evaluate_on_rig(
+            pipeline.scene.with_objects(objects), pipeline, cell, episodes or 50, seed, disturb=disturb
+        )
     elif on == "sim":
         from real2sim.evaluation.in_sim import evaluate_in_sim
 

@@ -10,7 +10,13 @@ from real2sim.rig.cell import Rig
 
 
 def evaluate_on_rig(
-    scene: Scene, controller: Controller | None, rig_seed: int, episodes: int, seed: int, sinks: Sequence[Sink] = ()
+    scene: Scene,
+    controller: Controller | None,
+    rig_seed: int,
+    episodes: int,
+    seed: int,
+    sinks: Sequence[Sink] = (),
+    disturb: str | None = None,
 ) -> dict[str, Any]:
     # Recording uses the rig's episode seed 0, so these starts are unseen.
-    return score_episodes(scene, Rig(scene, rig_seed, seed + 1), controller, episodes, sinks)
+    return score_episodes(scene, Rig(scene, rig_seed, seed + 1, disturb), controller, episodes, sinks)

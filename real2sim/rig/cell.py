@@ -1,5 +1,6 @@
 """The rig as a `Camera` and a `Robot`."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from real2sim.core.camera import random_in_ball, random_mount_errors
 from real2sim.core.devices import Command, Frame, Origin, RobotState
 from real2sim.core.errors import require_seed
 from real2sim.core.scene import Scene
+from real2sim.rig.disturbance import Disturbance, disturbance_kinds
 from real2sim.rig.sensor import Sensor
 from real2sim.rig.tracer import Tracer
 from real2sim.sim.model import find_id
@@ -25,11 +27,13 @@ class Rig:
     """`seed` picks the cell: materials, room, light, camera and arm. `episode_seed` picks the starts and the noise.
 
     Time stands still between moves. `world` is the ground truth, and is for scoring only.
+
+    :param disturb: a kind of change, or "all", that each episode draws anew.
     """
 
     origin: Origin = "rig"
 
-    def __init__(self, scene: Scene, seed: int, episode_seed: int = 0) -> None:
+    def __init__(self, scene: Scene, seed: int, episode_seed: int = 0, disturb: str | None = None) -> None:
         require_seed(seed)
         require_seed(episode_seed)
         cell_rng = np.random.default_rng(seed)
@@ -42,6 +46,7 @@ class Rig:
         self._servo = Servo(1)
         self._servo.reset(_ONLY, gain, lag=cell_rng.uniform(0.1, 0.3), delay=0)
         self._taught_error_m = np.append(random_in_ball(cell_rng, 1, _TAUGHT_ERROR_M, dimensions=2), 0)
+        self._scene, self._furnishing_rng, self._kinds = scene, deepcopy(cell_rng), frozenset[str]()
         self._tracer = Tracer(scene, self.world, cell_rng)
 
         self._seeds = seed, 0
@@ -49,6 +54,7 @@ class Rig:
         self.reset()
         self._sensor = Sensor(self._trace()[0], cell_rng)
         self._seeds, self._episode = (seed, episode_seed), 0
+        self._kinds = disturbance_kinds(disturb)  # Only now, so that the exposure is that of the recording.
 
     def _trace(self) -> tuple[np.ndarray, np.ndarray | None]:
         body_to_world = self.world.body_to_world(slice(None))[0]
@@ -61,6 +67,9 @@ class Rig:
     def reset(self) -> None:
         # Each episode has its own generator, so that every policy meets the same starts.
         self._rng = np.random.default_rng([*self._seeds, self._episode])
+        if self._kinds:
+            disturbance = Disturbance(self._kinds, np.random.default_rng([*self._seeds, self._episode, 1]))
+            self._tracer = Tracer(self._scene, self.world, deepcopy(self._furnishing_rng), disturbance)
         self._episode += 1
         self.world.start(_ONLY, self._rng, easy=np.array([False]), imperfect=np.array([True]))
         self.stop()

@@ -69,21 +69,25 @@ def random_finish(rng: np.random.Generator, choices: tuple[str, ...], unlike: st
     return str(rng.choice([name for name in choices if not unlike or contrast(name, unlike) >= _LEAST_CONTRAST]))
 
 
-def random_material(rng: np.random.Generator, part: Part, finish_name: str) -> Plugin:
+def random_material(rng: np.random.Generator, part: Part, finish_name: str, tint: np.ndarray) -> Plugin:
     base, is_metal = _FINISHES[finish_name]
-    colour = np.array(base) * rng.uniform(0.85, 1.15, 3) ** 0.5
+    colour = np.array(base) * rng.uniform(0.85, 1.15, 3) ** 0.5 * tint
     reflectance = _wear(rng, colour, labelled=part in (Part.FIXTURE, Part.BACKGROUND))
     texture = {"type": "bitmap", "bitmap": mi.Bitmap(reflectance), "raw": True}
     finish = {"metallic": rng.uniform(0.7, 1) * is_metal, "roughness": rng.uniform(0.35, 0.6)}
     return {"type": "twosided", "inner": {"type": "principled", "base_color": texture, **finish}}
 
 
-def random_room(rng: np.random.Generator) -> Plugin:
-    """Light from walls, a window and a lamp or two. Their size is what makes the shadows soft."""
+def random_room(rng: np.random.Generator) -> np.ndarray:
+    """(32, 64, 3) radiance from walls, a window and a lamp or two. Their size is what makes the shadows soft."""
     tint = np.array([1, 1, 1]) + rng.uniform(-0.2, 0.2) * np.array([1, 0, -1])
     walls: np.ndarray = cv2.resize(rng.uniform(0.1, 0.6, (4, 8, 1)) * rng.uniform(0.7, 1, (4, 8, 3)), (64, 32))
     for highest, lowest, power in [(2, 8, 25), (2, 9, 10 * rng.random()), (8, 12, 6 * rng.random())]:
         row, column = rng.integers(highest, lowest), rng.integers(56)
         walls[row : row + 3, column : column + 8] += power * rng.uniform(0.85, 1, 3)
+    return walls * tint
+
+
+def room_light(radiance: np.ndarray) -> Plugin:
     y_up_to_z_up = mi.ScalarTransform4f().rotate([1, 0, 0], 90)
-    return {"type": "envmap", "bitmap": mi.Bitmap((walls * tint).astype(np.float32)), "to_world": y_up_to_z_up}
+    return {"type": "envmap", "bitmap": mi.Bitmap(radiance.astype(np.float32)), "to_world": y_up_to_z_up}

@@ -8,6 +8,7 @@ import numpy as np
 
 from real2sim.core.scene import Part, Scene
 from real2sim.rig.details import Clutter, HoleMouth, machined_shape
+from real2sim.rig.disturbance import Disturbance
 from real2sim.rig.materials import (
     GRASP_FINISHES,
     INSERTION_FINISHES,
@@ -15,6 +16,7 @@ from real2sim.rig.materials import (
     random_finish,
     random_material,
     random_room,
+    room_light,
 )
 from real2sim.sim.model import body_poses, find_id, material_parts
 from real2sim.sim.shapes import Shape, drawn_geoms, geom_to_body
@@ -48,7 +50,9 @@ def _mesh(shapes: list[Shape], material: "mi.Object", texture_span_m: float) -> 
     return mesh
 
 
-def _furnish(scene: Scene, world: World, rng: np.random.Generator) -> dict[int, list["mi.Mesh"]]:
+def _furnish(
+    scene: Scene, world: World, rng: np.random.Generator, disturbance: Disturbance
+) -> dict[int, list["mi.Mesh"]]:
     """The meshes of each moving body, and under body 0 of everything that stands still."""
     model, data = world.model, mujoco.MjData(world.model)
     mujoco.mj_kinematics(model, data)
@@ -71,10 +75,13 @@ def _furnish(scene: Scene, world: World, rng: np.random.Generator) -> dict[int, 
         # No one paints the inside of a hole: it is dark only where light fails to reach.
         key = (body, host, Part.FIXTURE) if world.target_is_hole and part == Part.TARGET else (body, material, part)
         pieces[key].append(mouth.opened(shape) if scene.insertion and body == 0 else shape)
-    clutter = Clutter(scene, world, rng)
-    pieces[0, model.nmat, Part.BACKGROUND] = clutter.cable()
-    pieces[0, model.nmat + 1, Part.HELD] = [clutter.loose_part() for _ in range(_LOOSE_PARTS // 2)]
-    pieces[0, model.nmat + 2, Part.FIXTURE] = [clutter.loose_part() for _ in range(_LOOSE_PARTS // 2)]
+    for source in (rng, disturbance.rng)[: 1 + ("background" in disturbance)]:
+        clutter = Clutter(scene, world, source)
+        pieces[0, model.nmat, Part.BACKGROUND] += clutter.cable()
+        pieces[0, model.nmat + 1, Part.HELD] += [clutter.loose_part() for _ in range(_LOOSE_PARTS // 2)]
+        pieces[0, model.nmat + 2, Part.FIXTURE] += [clutter.loose_part() for _ in range(_LOOSE_PARTS // 2)]
+    if "foreground" in disturbance:  # Made of the cable's stuff.
+        pieces[find_id(model, "body", scene.camera.body), model.nmat, Part.BACKGROUND] += disturbance.foreground(scene)
 
     finishes: dict[int, str] = {}
     materials, meshes = {}, defaultdict(list)
@@ -84,7 +91,12 @@ def _furnish(scene: Scene, world: World, rng: np.random.Generator) -> dict[int, 
             # Nobody sets up a camera that cannot tell the object or the gripper from the table.
             must_show = not world.target_is_hole and part in (Part.TARGET, Part.HELD)
             finishes[material] = random_finish(rng, choices, unlike=finishes.get(host) if must_show else None)
-            materials[material] = mi.load_dict(random_material(rng, part, finishes[material]))
+            surface = random_material(rng, part, finishes[material], tint := disturbance.tint())
+            if "background" in disturbance and part in (Part.BACKGROUND, Part.FIXTURE):
+                # The workpiece or table gets other stains and stickers, and what lies beyond it is replaced.
+                finish = finishes[material] if part == Part.FIXTURE else random_finish(disturbance.rng, choices, None)
+                surface = random_material(disturbance.rng, part, finish, tint)
+            materials[material] = mi.load_dict(surface)
         meshes[body].append(_mesh(shapes, materials[material], _TEXTURE_SPAN * scene.view_width_m))
     return meshes
 
@@ -106,11 +118,17 @@ def _sensor(scene: Scene) -> Plugin:
 class Tracer:
     """The generator picks the materials, the room and the clutter."""
 
-    def __init__(self, scene: Scene, world: World, rng: np.random.Generator) -> None:
+    def __init__(
+        self, scene: Scene, world: World, rng: np.random.Generator, disturbance: Disturbance | None = None
+    ) -> None:
         mi.set_variant("scalar_rgb")  # The only variant that needs neither LLVM nor CUDA on the machine.
         integrator: Plugin = {"type": "path", "max_depth": _BOUNCES}
-        cell: Plugin = {"type": "scene", "integrator": integrator, "sensor": _sensor(scene), "room": random_room(rng)}
-        meshes = _furnish(scene, world, rng)
+        disturbance, room = disturbance or Disturbance(frozenset(), np.random.default_rng(0)), random_room(rng)
+        if "light" in disturbance:
+            other = random_room(disturbance.rng)
+            room = other * room.mean() / other.mean() * disturbance.brightness()
+        cell: Plugin = {"type": "scene", "integrator": integrator, "sensor": _sensor(scene), "room": room_light(room)}
+        meshes = _furnish(scene, world, rng, disturbance)
         cell |= {f"still_{index}": mesh for index, mesh in enumerate(meshes.pop(0))}
         for body, parts in meshes.items():
             cell[f"group_{body}"] = {
