@@ -9,11 +9,10 @@ from real2sim.sim.world import Coach
 # The thesis's three rewards, at their largest.
 _REACH, _PINCH, _LIFT = 0.5, 0.25, 2.25
 _REACH_SCALE_M = 0.1
-_EASY_FENCE_M = 0.04
+_EASY_MARGIN_M = 0.02  # Task 1's fence is this far round the middle half of the area.
 
 _SIDEWAYS_GAIN, _DOWNWARD_GAIN, _TURN_GAIN = 0.45, 0.38, 0.5  # Low enough to settle an arm with lag and delay.
-# Across the fingers' path and along it. A policy that is unsure whether it is within a tighter bound never closes.
-_LINED_UP_M = (0.016, 0.016)
+_LINED_UP_M = 0.016  # Any tighter, and a policy that is unsure of its aim never closes.
 _CLOSING_HEIGHT_M = 0.014  # Above the grip. The fingers take long enough for the rest of the way.
 
 
@@ -35,7 +34,7 @@ class GraspCoach(Coach):
         return (_REACH * reach + _PINCH * world.pinched + _LIFT * world.lifted) * (1 + world.succeeded * steps_left)
 
     def easy_fence_m(self) -> tuple[np.ndarray, np.ndarray]:
-        middle_m, half_m = self._skill.middle_m[:2], np.ptp(self._skill.area_m, axis=0) / 4 + _EASY_FENCE_M / 2
+        middle_m, half_m = self._skill.middle_m[:2], np.ptp(self._skill.area_m, axis=0) / 4 + _EASY_MARGIN_M
         return middle_m - half_m, middle_m + half_m
 
     def landmarks_m(self) -> np.ndarray:

@@ -16,7 +16,7 @@ from real2sim.sim.servo import Servo
 from real2sim.sim.skills import make_world
 from real2sim.sim.tasks import Look, find_task
 
-BEARING_UNIT_PX = 16
+_BEARING_UNIT_PX = 16
 EVERY = slice(None)
 
 
@@ -114,7 +114,7 @@ class Simulator:
         # Where the target and the tip are in the picture is easier to learn than their offset, and leads to it.
         camera_to_world = views.camera_to_world
         seen_m = (self.coach.landmarks_m()[indices] - camera_to_world[:, None, :3, 3]) @ camera_to_world[:, :3, :3]
-        bearings = seen_m[..., :2] / seen_m[..., 2:] * views.intrinsics_px[:, None, :2] / BEARING_UNIT_PX
+        bearings = seen_m[..., :2] / seen_m[..., 2:] * views.intrinsics_px[:, None, :2] / _BEARING_UNIT_PX
         hidden = (
             self.coach.hidden_state(),
             self._servo.state(self.scene.skill.max_step_m()),
