@@ -9,6 +9,7 @@ import numpy as np
 from real2sim.core.scene import Scene
 from real2sim.sim.render.raster import kernel
 
+f32 = np.float32
 # The most of each, as a share of the distance that the camera works at.
 _BASELINE, _RIPPLE, _GRAIN, _SCALE_ERROR = 0.1, 0.004, 0.002, 0.005
 _EDGE = 0.03  # A step of this share of the depth.
@@ -28,32 +29,31 @@ def _measure(exact_m: np.ndarray, out_m: np.ndarray, fields: np.ndarray, draws: 
     height, width = exact_m.shape
     white, smooth = fields[0, int(2 * height * draws[0]) :], fields[1, int(2 * height * draws[1]) :]
     here, there = int(2 * width * draws[2]), int(2 * width * draws[3])
-    disparity_px_m, scale = reach_px_m * draws[4], 1 + _SCALE_ERROR * (2 * draws[5] - 1)
-    ripple, grain, hole_level, edge_level = (
-        _RIPPLE * draws[6],
-        _GRAIN * draws[7],
-        1.5 + 2 * draws[8],
-        2 * draws[9] - 0.5,
-    )
-    side = 1 if draws[10] < 0.5 else -1
+    disparity_px_m, scale = f32(reach_px_m * draws[4]), f32(1 + _SCALE_ERROR * (2 * draws[5] - 1))
+    ripple, grain, flying = f32(_RIPPLE * draws[6]), f32(_GRAIN * draws[7]), f32(draws[11])
+    hole_level, edge_level, side = f32(1.5 + 2 * draws[8]), f32(2 * draws[9] - 0.5), f32(1 if draws[10] < 0.5 else -1)
+    seen_px, besides_m = np.empty(width, np.float32), np.empty(width, np.float32)
+    # Only the shadows need the pixels in order. The other loops have no branch, and are vectorised.
     for row in range(height):
-        lit_from_px = -1e9
+        exact, out, below = exact_m[row], out_m[row], exact_m[min(row + 1, height - 1), 1:]
+        specks, ripples, patches = white[row, here:], smooth[row, here:], smooth[row, there:]
+        for column in range(width - 1):
+            besides_m[column] = below[column]
+        besides_m[width - 1] = below[width - 2]
+        for column in range(width):
+            z_m, beside_m, speck, patch = exact[column], besides_m[column], specks[column], patches[column]
+            # Where the projector sees this point. Something that it meets earlier in the row may be in front.
+            seen_px[column] = side * f32(np.int32(column)) + disparity_px_m / (z_m if z_m > 0 else f32(-1e-6))
+            on_edge = (beside_m > 0) & (abs(beside_m - z_m) > f32(_EDGE) * z_m)
+            is_lost = (z_m <= 0) | (patch > hole_level) | (on_edge & (patch > edge_level))
+            z_m += (beside_m - z_m) * min(max(speck * flying, f32(0)), f32(on_edge))
+            out[column] = f32(0) if is_lost else z_m * (scale + ripple * ripples[column] + grain * speck)
+        lit_from_px = f32(-1e9)
         for step in range(width):
-            column = step if side > 0 else width - 1 - step
-            z_m, beside_m = exact_m[row, column], exact_m[min(row + 1, height - 1), min(column + 1, width - 1)]
-            out_m[row, column] = 0
-            if z_m <= 0:
-                continue
-            # Where the projector sees this point. Something that it met earlier in the row may be in front.
-            seen_px = step + disparity_px_m / z_m
-            in_shadow, lit_from_px = seen_px < lit_from_px, max(lit_from_px, seen_px)
-            speck, patch = white[row, here + column], smooth[row, there + column]
-            on_edge = beside_m > 0 and abs(beside_m - z_m) > _EDGE * z_m
-            if in_shadow or patch > hole_level or (on_edge and patch > edge_level):
-                continue
-            if on_edge:
-                z_m += (beside_m - z_m) * min(max(speck * draws[11], 0.0), 1.0)
-            out_m[row, column] = z_m * (scale + ripple * smooth[row, here + column] + grain * speck)
+            at = np.uint64(step if side > 0 else width - 1 - step)
+            if seen_px[at] < lit_from_px:
+                out[at] = 0
+            lit_from_px = max(lit_from_px, seen_px[at])
 
 
 def measured(exact_m: np.ndarray, rng: np.random.Generator, scene: Scene) -> np.ndarray:
