@@ -141,9 +141,10 @@ class TwinFinder:
         rivals, _ = self._refine(self._search(states[0], real, min(3, coarse), rng), real, 2, placing)
         (states, misfits), (rivals, rival_misfits) = (self._refine(s, real, 1, placing) for s in (states, rivals))
         states = np.where((rival_misfits < misfits)[:, None], rivals, states)
-        for _ in range(2):
+        # Coarsely first: at full detail the mount cannot leave a shift that the rough translation had in every frame.
+        for scale in (2, 2, 2, 1, 1):
             self._learn_palette(states, real["rgb"])
-            states, misfits = self._refine(states, real, 1, every)
+            states, misfits = self._refine(states, real, scale, every)
         return states, misfits
 
     def twins(self, real: Images, rough: Images) -> tuple[np.ndarray, SimBatch]:
