@@ -1,7 +1,6 @@
 """The camera's pose from points whose place is known, and whose pixel in a frame is too."""
 
 import math
-import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from real2sim.cell.align_sketch import Fit, Sketcher
 from real2sim.cell.trust import Limit
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Scene
-from real2sim.core.schema import Settings, Vector3, parse_settings
+from real2sim.core.schema import Settings, Vector3, parse_settings, read_entries
 from real2sim.models.lenses import pinhole, to_pixels, to_rays
 
 _POINTS = Limit("The number of points is {:.0f}", 6, 4, "Give 6 or more, spread over the picture.")
@@ -24,13 +23,9 @@ class Point(Settings):
 
 
 def read_points(path: Path) -> dict[str, Point]:
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot read the points in {path}: {error}. It must be UTF-8 TOML, with a line for each point such as\n"
-            "  far_corner = { pixel = [80, 189], position_m = [-0.5, 0.61, 0.89] }"
-        ) from error
+    values = read_entries(
+        path, "point", "far_corner = { pixel = [80, 189], position_m = [-0.5, 0.61, 0.89] }", "points"
+    )
     points = {name: parse_settings(Point, point, f"{name} in {path}") for name, point in values.items()}
     _POINTS.check(len(points))
     return points

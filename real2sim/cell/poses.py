@@ -1,7 +1,6 @@
 """The camera's pose, from a board at a known place or from hand-eye poses. A pose is a (4, 4) rigid transform."""
 
 import math
-import tomllib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Self
@@ -18,7 +17,7 @@ from real2sim.cell.trust import Limit
 from real2sim.core.camera import Lens, rigid_transforms
 from real2sim.core.errors import InputError
 from real2sim.core.progress import say
-from real2sim.core.schema import Settings, Vector3, parse_settings
+from real2sim.core.schema import Settings, Vector3, parse_settings, read_entries
 from real2sim.models.lenses import to_pixels, to_rays
 
 _MISSES = "The pose misses the corners by {:.2%} of the picture's diagonal"
@@ -60,13 +59,9 @@ def pose_matrix(turn_rad: np.ndarray, shift_m: np.ndarray) -> np.ndarray:
 
 def read_hand_poses(path: Path) -> dict[str, np.ndarray]:
     """The hand's pose in the world, by the photo's file name."""
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot read the poses in {path}: {error}. It must be UTF-8 TOML, with a line for each photo such as\n"
-            '  "01.png" = { position_m = [0.1, 0, 0.3], quaternion_xyzw = [0, 0, 0, 1] }'
-        ) from error
+    values = read_entries(
+        path, "photo", '"01.png" = { position_m = [0.1, 0, 0.3], quaternion_xyzw = [0, 0, 0, 1] }', "poses"
+    )
     source = f'{path} (a name needs quotes, as in "01.png")'
     return {name: parse_settings(Pose, pose, f"{name} in {source}").matrix() for name, pose in values.items()}
 

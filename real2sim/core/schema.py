@@ -2,6 +2,7 @@
 
 import json
 import reprlib
+import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -74,6 +75,17 @@ def parse_settings(kind: type[S], values: Any, source: object, line_of: LineFind
     except ValidationError as error:
         faults = sorted(error.errors(), key=lambda fault: fault["type"] == "missing")  # A typo's cause comes first.
         raise refusal(source, ((fault["loc"], _explain(kind, fault)) for fault in faults), line_of) from error
+
+
+def read_entries(path: Path, each: str, example: str, contents: str) -> dict[str, Any]:
+    """Read a user's TOML file of `contents`, which has a line like `example` for `each` of them."""
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot read the {contents} in {path}: {error}. It must be UTF-8 TOML, with a line for each {each} "
+            f"such as\n  {example}"
+        ) from error
 
 
 def read_versioned(kind: type[S], path: Path, newest_version: int) -> S:
