@@ -11,15 +11,15 @@ install: .venv/installed
 	touch $@
 
 # robosuite's OpenCV overwrites the headless one and needs libGL, so the headless one goes back on top.
-.venv/installed-robosuite: .venv/installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[robosuite]'
+.venv/installed-tests: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[realsense,robosuite,ros2-tests,view]'
 	$(BIN)/pip install --quiet --constraint constraints.txt --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
 demo: install
 	$(BIN)/real2sim demo
 
-test: .venv/installed-robosuite
+test: .venv/installed-tests
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy -p real2sim

@@ -20,6 +20,7 @@ class Frame:
     name: str = "frame"  # Where it came from, for messages and output files.
     origin: Origin = "camera"  # A rig's frames are already the scene's pinhole image, whatever lens the scene has.
     misalignment: str = ""  # Why depth seems to come from another lens than colour, where its size does not show it.
+    arrived_s: float | None = None  # When a live camera delivered it, by `time.monotonic`. None: it is from a file.
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Decision:
     action: np.ndarray
     prepared: np.ndarray | None = None
     seen: np.ndarray | None = None  # What the policy was given: the translation, if there is a translator.
+    seen_depth_m: np.ndarray | None = None  # (H, W) float32, likewise.
+    sees_target: bool | None = None  # Whether the translator finds the hole or the object. None: nothing looks for it.
 
 
 class CameraLost(Exception):
