@@ -23,14 +23,14 @@ _SCENES_CAMERA = "The scene's camera"
 def _frame_files(source: str, scene: str, count: int, depth_scale_m: float | None) -> Iterator["FrameFiles"]:
     """Files as they are, or a recording of a live camera that lasts as long as the block."""
     from real2sim.core.devices import rig_seed
-    from real2sim.deploy.cameras import names_usb_camera
+    from real2sim.deploy.cameras import names_live_camera
     from real2sim.frames.source import open_frames
 
-    is_usb = names_usb_camera(source)
-    if not is_usb and rig_seed(source) is None:
+    is_live = names_live_camera(source)
+    if not is_live and rig_seed(source) is None:
         yield open_frames(source, depth_scale_m)
         return
-    if is_usb and count > 1:
+    if is_live and count > 1:
         say(f"Taking {count} frames. Move the hand all over the work area meanwhile.")
     with TemporaryDirectory() as folder:
         record_or_stop(camera=source, frames=count, out=Path(folder), scene=scene)
@@ -74,7 +74,7 @@ def align(
 ) -> dict[str, Any]:
     """Lay the simulator over real frames, fit the camera's pose to them, and write it to the scene.
 
-    :param source: frames in files, a USB camera's index or device path, or rig[:SEED].
+    :param source: frames in files, any live camera that `infer` takes, or rig[:SEED].
     :param scene: its camera is the first guess. A scene file gets the fitted pose; a built-in scene is never edited.
     :param points: fit to this TOML file of pixels and their known places. Without it, the frames alone decide.
     :param within_m: the farthest that the real camera may be from the scene's, for a fit to frames alone.
@@ -101,7 +101,7 @@ def align(
     source, out, cell = str(source), Path(out), load_scene(scene)
     known = align_points.read_points(Path(points)) if points else {}
     require_free(out)
-    if known or show or watch:  # Only a fit to frames needs depth, and a USB camera has none.
+    if known or show or watch:  # Only a fit to frames needs depth, and most cameras have none.
         cell = cell.model_copy(update={"image": cell.image.model_copy(update={"depth_range_m": None})})
     sketcher, guess = Sketcher(cell, within_m, within_deg), np.zeros(6)
     if watch:

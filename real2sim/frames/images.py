@@ -18,6 +18,7 @@ from real2sim.frames.clip import MOST_PIXELS, require_few_pixels
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif", ".ppm", ".pgm"}
 MILLIMETRE_M = 0.001
+FINE_DEPTH_SCALE_M = 0.0001  # Of the depth that we store or send. 16 bits of it reach 6.55 m.
 SATURATED = 65535  # Some sensors write this, not 0, where they have no reading.
 # A file's content picks the decoder, so a wrong ending does no harm. Some others of Pillow's start outside programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP", "AVIF", "HEIF")
@@ -71,9 +72,15 @@ def read_rgb(name: str | Path, content: bytes | None = None, needed: ImageFormat
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
+def depth_units(depth_m: np.ndarray, depth_scale_m: float = FINE_DEPTH_SCALE_M) -> np.ndarray:
+    """As uint16. Depth too far for 16 bits becomes 'no reading'."""
+    units = np.round(depth_m / depth_scale_m)
+    return np.where(units < SATURATED, units, 0).astype(np.uint16)
+
+
 def write_frame(path: Path, frame: Frame, depth_scale_m: float = MILLIMETRE_M) -> None:
-    """As PNG, with NAME_depth.png beside it. Depth too far for 16 bits becomes 'no reading'."""
+    """As PNG, with NAME_depth.png beside it."""
     Image.fromarray(frame.rgb).save(path, compress_level=1)
     if frame.depth_m is not None:
-        raw = np.minimum(np.round(frame.depth_m / depth_scale_m), SATURATED).astype(np.uint16)
+        raw = depth_units(frame.depth_m, depth_scale_m)
         Image.fromarray(raw).save(path.with_name(f"{path.stem}_depth.png"), compress_level=1)

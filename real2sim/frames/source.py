@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from real2sim.core.camera import ImageFormat
+from real2sim.core.capture import CaptureSettings
 from real2sim.core.devices import Frame, Origin
 from real2sim.core.errors import InputError, require_positive
 from real2sim.core.progress import say
+from real2sim.core.urls import redacted
 from real2sim.frames.bags import BAG_SUFFIXES, Bag
 from real2sim.frames.clip import Clip, Job, NoImages, strided
 from real2sim.frames.images import IMAGE_SUFFIXES
@@ -50,6 +52,16 @@ class FrameFiles:
     root: Path  # All the clips lie below it.
     origin: Origin
     passed_over: list[str]  # What a user might expect to be used, and why it is not.
+    captures: dict[str, CaptureSettings]  # Of each folder that is a recording of a live camera.
+
+    def capture_settings(self) -> CaptureSettings | None:
+        """What a translator that learns from these frames needs of its camera. The last recording by name decides."""
+        folders = sorted(self.captures, key=natural_order)
+        sizes = {"{}x{}".format(*self.captures[folder].size_px): folder for folder in folders}
+        if len(sizes) > 1:
+            found = " and ".join(f"{folder} is {size}" for size, folder in sizes.items())
+            raise InputError(f"The recordings differ in resolution: {found}. Use those of one resolution.")
+        return self.captures[folders[-1]] if folders else None
 
     @functools.cached_property
     def _count(self) -> int:
@@ -104,9 +116,11 @@ def open_frames(source: str | Path, depth_scale_m: float | None = None) -> Frame
     require_positive(depth_scale=depth_scale_m)
     root, paths, choice = match(source)
     if not paths:
-        raise InputError(f"{source} does not exist. Give an image, a video, a bag, a folder of them, or a glob.")
+        fix = "Give an image, a video, a bag, a folder of them, or a glob."
+        raise InputError(f"{redacted(source)} does not exist. {fix}")
     clips: list[Clip] = []
     passed_over: list[str] = []
+    captures: dict[str, CaptureSettings] = {}
     pairing, origins = Pairing(), set()
 
     def add_camera(kind: type[Bag | DataSet], path: Path) -> None:
@@ -121,6 +135,8 @@ def open_frames(source: str | Path, depth_scale_m: float | None = None) -> Frame
             continue
         header, stills = read_header(folder), pairing.stills(folder, files)
         origins.add(header.origin)
+        if header.capture and stills:
+            captures[str(folder)] = header.capture
         clips += (Still(str(folder / name), depth, depth_scale_m or header.depth_scale_m) for name, depth in stills)
         for name in files:
             if (suffix := split_suffix(name)[1]) in BAG_SUFFIXES:
@@ -133,7 +149,7 @@ def open_frames(source: str | Path, depth_scale_m: float | None = None) -> Frame
             "Name a pair NAME.png and NAME_depth.png, or put them under one name in rgb/ and depth/."
         )
     clips.sort(key=lambda clip: natural_order(clip.path))
-    frames = FrameFiles(clips, root, "rig" if "rig" in origins else "camera", passed_over)
+    frames = FrameFiles(clips, root, "rig" if "rig" in origins else "camera", passed_over, captures)
     if not len(frames):
         endings = " ".join(sorted(IMAGE_SUFFIXES) + sorted(VIDEO_SUFFIXES) + sorted(BAG_SUFFIXES))
         why = "\n".join(passed_over) or f"A file named as depth is no colour image. These endings are read: {endings}."
