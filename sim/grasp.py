@@ -13,7 +13,6 @@ from real2sim.sim.model import compile_model
 from real2sim.sim.physics import BatchedPhysics
 from real2sim.sim.world import PoseLayout, World
 
-_LEAD_STEPS = 0.5  # A step begins with the arm leading the hand by no more, which bounds the contact force.
 _STALLED_M_PER_S = 0.02
 _EMPTY_OPENING_M = 0.006  # Fingers closer than this hold nothing.
 _EASY_PLACE = (0.7, 0.35)  # Task 1's object, as shares of the area.
@@ -34,11 +33,13 @@ class GraspWorld(World):
         self._draws = np.array([self.names.index(name) for name in skill.objects])
         self._resting_heights_m = np.array([resting_height_m(self.model, skill, name) for name in self.names])
         self.drawing = GraspDrawing(self.model, skill, self.names)
-        self.physics = BatchedPhysics(physics_models(scene, self.names), count, scene.control_hz)
+        self.families = physics_models(scene, self.names)
+        self.physics = BatchedPhysics(self.families, count, scene.control_hz)
 
         self.target_m, self._target_yaw_rad = np.zeros((count, 3)), np.zeros(count)
         self.closed = np.zeros(count, bool)
         self.force_n = np.zeros((count, 3))  # Mean contact force on the hand over the last step.
+        self.peak_force_n = np.zeros(count)  # The largest within it.
         self.pinched = np.zeros(count, bool)  # Both fingers are on the object.
         self._closings = np.zeros(count, int)
 
@@ -96,7 +97,7 @@ class GraspWorld(World):
         self.closed[indices] = self.pinched[indices] = False
 
     def move(self, command: Command) -> None:
-        lead_m = _LEAD_STEPS * self.skill.step_m
+        lead_m = self.skill.give_m  # A step begins with the arm leading the hand by no more, which bounds the force.
         from_m, from_rad = np.clip(self.target_m, self.tip_m - lead_m, self.tip_m + lead_m), self._target_yaw_rad
         most_rad = self.skill.turn_limits_rad()[1]
         self.target_m = from_m + command.displacement_m
@@ -110,6 +111,7 @@ class GraspWorld(World):
             np.column_stack([self.target_m, self._target_yaw_rad, half_m, half_m]),
         )
         self.force_n = sensors[..., FORCE].mean(axis=1)
+        self.peak_force_n = np.linalg.norm(sensors[..., FORCE], axis=2).max(axis=1)
         self.pinched[:] = sensors[:, -1, TOUCHES].all(axis=1)
 
     def robot_state(self) -> RobotState:

@@ -35,11 +35,13 @@ class InsertionWorld(World):
         data = mujoco.MjData(self.model)
         mujoco.mj_kinematics(self.model, data)
         self._rest_poses = body_poses(data)
-        self._physics = BatchedPhysics([[compile_model(scene, physics_only=True)]], count, scene.control_hz)
+        self.families = [[compile_model(scene, physics_only=True)]]
+        self._physics = BatchedPhysics(self.families, count, scene.control_hz)
 
         self.target_m = np.zeros((count, 3))
         self.grip_error_m = np.zeros((count, 3))  # The tip, from where the hand believes it to be.
         self.force_n = np.zeros((count, 3))  # Mean contact force on the peg over the last step.
+        self.peak_force_n = np.zeros(count)  # The largest within it.
         self.touched = np.zeros(count, bool)  # The peg was on the surface in the last step.
         self.landed = np.zeros(count, bool)  # ...or in any step of this episode.
 
@@ -77,6 +79,7 @@ class InsertionWorld(World):
         forces_n = sensors[..., self._force]
         self.target_m = target_m
         self.force_n = forces_n.mean(axis=1)
+        self.peak_force_n = np.linalg.norm(forces_n, axis=2).max(axis=1)
         outside = tips_m[..., 2] > -_SURFACE_DEPTH_M - self.skill.lead_in_m
         self.touched[:] = (forces_n.any(axis=2) & outside).any(axis=1)
         self.landed |= self.touched

@@ -12,6 +12,7 @@ from real2sim.core.skill import Objects, Skill
 
 _WORKSPACE_MARGIN_M = 0.05  # Round the area and above the start.
 _TABLE_CLEARANCE_M = 0.002
+_START_SLACK_M = 0.005
 _SURVEY_CLEARANCE_M = 0.012  # Of the fingertips over the tallest object. It covers an arm that overshoots.
 
 
@@ -19,6 +20,7 @@ class Grasp(Skill):
     """Lengths are in the scene's world frame, z up. The tip is the point between the fingers' pads."""
 
     clean_means: ClassVar[str] = "the gripper closed only once"
+    presses: ClassVar[bool] = False
 
     objects: Annotated[tuple[str, ...], Field(min_length=1)]  # MJCF bodies, as are the next two.
     practice_objects: tuple[str, ...] = ()
@@ -48,6 +50,22 @@ class Grasp(Skill):
     @property
     def action_size(self) -> int:
         return 5 if self.turn_deg else 4
+
+    @property
+    def surface_m(self) -> float:
+        return self.table_height_m
+
+    @property
+    def touching_m(self) -> float:
+        return self.table_height_m + self.tallest_m + self.fingertip_m
+
+    @property
+    def give_m(self) -> float:
+        return self.step_m / 2
+
+    def is_start(self, tip_m: np.ndarray) -> bool:
+        corners_m = np.column_stack([self.area_m, np.add(self.start_height_m, self.table_height_m)])
+        return bool(np.abs(tip_m - np.clip(tip_m, *corners_m)).max() <= _START_SLACK_M)
 
     @property
     def clear_height_m(self) -> float:

@@ -18,6 +18,7 @@ class Insertion(Skill):
     """Lengths are in the task frame: z up, origin at the centre of the hole's mouth."""
 
     clean_means: ClassVar[str] = "the peg went in without ever landing on the surface round the hole"
+    presses: ClassVar[bool] = True
 
     hole_diameter_m: PositiveFloat  # Across its narrowest, if it is not round.
     lead_in_m: NonNegativeFloat = 0  # Until the tip is this deep, a chamfer of the peg or the hole can touch.
@@ -49,6 +50,23 @@ class Insertion(Skill):
     @property
     def action_size(self) -> int:
         return 2
+
+    @property
+    def surface_m(self) -> float:
+        return 0.0
+
+    @property
+    def touching_m(self) -> float:
+        return self.grip_error_m[2]
+
+    @property
+    def give_m(self) -> float:
+        return self.wrist_travel_m
+
+    def is_start(self, tip_m: np.ndarray) -> bool:
+        (lowest_m, highest_m), slack_m = self.start_height_m, self.descent_m
+        over_it = np.linalg.norm(tip_m[:2]) <= self.start_radius_m + self.step_m
+        return bool(over_it and lowest_m - slack_m <= tip_m[2] <= highest_m + slack_m)
 
     def command(self, action: np.ndarray) -> Command:
         """An action is x and y. The descent is constant."""

@@ -18,10 +18,30 @@ class Skill(Settings, ABC):
     """Unless a method says otherwise, it takes one state or action, or a batch of them."""
 
     clean_means: ClassVar[str]  # What makes a success a clean one, in words.
+    presses: ClassVar[bool]  # It pushes a part against others, so a stiff arm must feel the force.
 
     @property
     @abstractmethod
     def action_size(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def surface_m(self) -> float:
+        """The z of the hole's mouth, or of the table."""
+
+    @property
+    @abstractmethod
+    def touching_m(self) -> float:
+        """A tip above this z touches nothing."""
+
+    @property
+    @abstractmethod
+    def give_m(self) -> float:
+        """How far a compliant arm's command may lead a tool that is held back."""
+
+    @abstractmethod
+    def is_start(self, tip_m: np.ndarray) -> bool:
+        """Whether an episode can begin with one tip here, given that a robot knows the scene's place only roughly."""
 
     @abstractmethod
     def command(self, action: np.ndarray) -> Command:

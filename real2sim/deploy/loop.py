@@ -1,16 +1,32 @@
 """The one live loop. Inference, recording and scoring on the rig all run through it."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from real2sim.core.devices import Camera, CameraLost, Command, Decision, Frame, Robot, RobotState
+from real2sim.core.devices import Camera, Command, Decision, Frame, Robot, RobotState
 from real2sim.core.scene import Scene
-from real2sim.deploy.guard import Guard, GuardStop
+from real2sim.deploy.guard import Guard, GuardStop, stopping
 
 Controller = Callable[[Frame, RobotState | None], Decision]
+
+
+class Clock(Protocol):
+    """The module `time` is one. It must be the clock of `Frame.arrived_s`."""
+
+    def monotonic(self) -> float: ...
+
+    def sleep(self, seconds: float, /) -> None: ...
+
+
+def sleep_until(clock: Clock, due_s: float) -> None:
+    if (left_s := due_s - clock.monotonic()) > 0:
+        clock.sleep(left_s)
 
 
 @dataclass(frozen=True)
@@ -20,20 +36,48 @@ class Step:
     state: RobotState | None
     decision: Decision
     command: Command  # After the guard.
+    latency_s: float = 0.0  # From frame in hand to command sent.
 
 
 Sink = Callable[[Step], None]
 
 
-@dataclass
 class Episode:
-    stop_reason: str = "steps"
-    safety_stop: str | None = None  # Its cause in words, if that is how the episode ended.
-    displacements_m: list[list[float]] = field(default_factory=list)
-    latencies_s: list[float] = field(default_factory=list)  # From frame in hand to command ready.
+    """How one episode went, or several in a row. It keeps 32 bytes a step, so that a stream can run for days."""
+
+    def __init__(self) -> None:
+        self.stop_reason = "steps"
+        self.safety_stop: str | None = None  # Its cause in words, if that is how it ended.
+        self.latencies_s, self._moves_m = array("d"), array("d")
+
+    @property
+    def steps(self) -> int:
+        return len(self.latencies_s)
+
+    @property
+    def displacements_m(self) -> list[list[float]]:
+        return np.reshape(self._moves_m, (-1, 3)).tolist()
+
+    def add(self, step: Step) -> None:
+        self._moves_m.extend(step.command.displacement_m)
+        self.latencies_s.append(step.latency_s)
+
+    def extend(self, later: "Episode") -> None:
+        self._moves_m += later._moves_m
+        self.latencies_s += later.latencies_s
+        self.stop_reason, self.safety_stop = later.stop_reason, later.safety_stop
 
     def ending(self) -> dict[str, str | None]:
         return {"stop_reason": self.stop_reason, "safety_stop": self.safety_stop}
+
+    @contextmanager
+    def guarding(self, robot: Robot | None) -> Iterator[None]:
+        """The robot is stopped when the block ends. A safety stop in it becomes the episode's ending."""
+        try:
+            with stopping(robot.stop if robot else lambda: None):
+                yield
+        except GuardStop as stop:
+            self.stop_reason, self.safety_stop = stop.reason, str(stop)
 
 
 def run_episode(
@@ -45,17 +89,18 @@ def run_episode(
     sinks: Sequence[Sink] = (),
     most_steps: int | None = None,
     is_done: Callable[[RobotState], np.ndarray] | None = None,
+    clock: Clock = time,
 ) -> Episode:
-    """Without a robot nothing moves, and the episode lasts as long as the frames.
+    """Without a robot nothing moves, and the episode lasts as long as the frames. A robot keeps the pace itself.
 
     :param is_done: in place of the skill's own end condition.
     """
     episode, guard, is_done = Episode(), Guard(scene), is_done or scene.skill.is_done
-    try:
+    with episode.guarding(robot):
         if robot:
             robot.reset()
         while True:
-            index, state = len(episode.displacements_m), robot.state() if robot else None
+            index, state = episode.steps, robot.state() if robot else None
             if state:
                 guard.check(state)
                 if is_done(state):
@@ -68,22 +113,16 @@ def run_episode(
             if (frame := camera.read()) is None:
                 episode.stop_reason = "end_of_input"
                 break
-            started_s = time.perf_counter()
+            in_hand_s, live = clock.monotonic(), frame.arrived_s is not None
             decision = controller(frame, state)
-            command = guard.command(decision.action, state)
-            episode.latencies_s.append(time.perf_counter() - started_s)
-            episode.displacements_m.append(command.displacement_m.tolist())
+            time_s = in_hand_s if live and frame.origin != "rig" else index / scene.control_hz
+            command = guard.command(decision, state, time_s)
             if robot:
                 robot.move(command)
+            step = Step(index, frame, state, decision, command, clock.monotonic() - in_hand_s)
+            episode.add(step)
             for sink in sinks:
-                sink(Step(index, frame, state, decision, command))
-    except GuardStop as stop:
-        episode.stop_reason, episode.safety_stop = stop.reason, str(stop)
-    except CameraLost as lost:
-        episode.stop_reason, episode.safety_stop = "camera_lost", str(lost)
-    except KeyboardInterrupt:
-        episode.stop_reason, episode.safety_stop = "interrupted", "Ctrl-C was pressed"
-    finally:
-        if robot:
-            robot.stop()
+                sink(step)
+            if live and not robot:
+                sleep_until(clock, in_hand_s + 1 / scene.control_hz)
     return episode

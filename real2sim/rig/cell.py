@@ -52,17 +52,21 @@ class Rig:
         self._seeds = seed, 0
         self._episode = 0
         self.reset()
-        self._sensor = Sensor(self._trace()[0], cell_rng)
+        self.sensor = Sensor(self.trace(self.body_to_world(), self._rng)[0], cell_rng)
         self._seeds, self._episode = (seed, episode_seed), 0
         self._kinds = disturbance_kinds(disturb)  # Only now, so that the exposure is that of the recording.
 
-    def _trace(self) -> tuple[np.ndarray, np.ndarray | None]:
-        body_to_world = self.world.body_to_world(slice(None))[0]
+    def body_to_world(self) -> np.ndarray:
+        """(bodies, 4, 4), as they are now."""
+        return self.world.body_to_world(slice(None))[0]
+
+    def trace(self, body_to_world: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
+        """The light and the depth that reach the sensor."""
         camera_to_world = body_to_world[self._camera_body] @ self._camera_to_body
-        return self._tracer.trace(body_to_world, camera_to_world, int(self._rng.integers(2**31)))
+        return self._tracer.trace(body_to_world, camera_to_world, int(rng.integers(2**31)))
 
     def read(self) -> Frame:
-        return self._sensor.expose(*self._trace(), self._rng)
+        return self.sensor.expose(*self.trace(self.body_to_world(), self._rng), self._rng)
 
     def reset(self) -> None:
         # Each episode has its own generator, so that every policy meets the same starts.
@@ -81,6 +85,17 @@ class Rig:
     def move(self, command: Command) -> None:
         made_m = self._servo.follow(command.displacement_m)
         self.world.move(replace(command, displacement_m=made_m + self._rng.normal(0, _MOTION_NOISE_M, 3)))
+
+    def heading_m(self) -> np.ndarray:
+        """(3,): where `state` would put the tip once the moves so far are made, if nothing were in the way."""
+        owed_m = self._servo.state(np.ones(3))[0, :3]
+        return (
+            self.world.target_m[0]
+            + owed_m
+            + self.world.robot_state().tip_m[0]
+            - self.world.tip_m[0]
+            + self._taught_error_m
+        )
 
     def stop(self) -> None:
         self._servo.halt(_ONLY)
