@@ -19,6 +19,7 @@ SETTLE_S = 1.5  # For the automatic modes to find their values.
 TAKE_EFFECT_S = 0.3  # For a new value to show in the frames.
 _MOST_COLOUR_CHANGE = 0.15
 _LEAST_SHARPNESS = 0.6
+_FLOOR = 5, 5, 5, 0.01  # Keeps the ratios of a dark or blank picture's look near 1.
 
 
 class Controls(Protocol):
@@ -39,7 +40,7 @@ def _look_after(frames: Iterator[Frame], wait_s: float) -> np.ndarray:
     for frame in frames:
         if time.monotonic() >= until_s:
             grey = cv2.GaussianBlur(frame.rgb.mean(2, dtype=np.float32), (0, 0), 1)  # Or noise would count as sharp.
-            return [*np.array([*frame.rgb.mean((0, 1)), cv2.Laplacian(grey, -1).std()]), 5, 5, 5, 0.01]
+            return np.append(frame.rgb.mean((0, 1)), cv2.Laplacian(grey, -1).std()) + _FLOOR
     raise InputError("The camera opens, but sends no frames. Check its cable, and that no other program uses it.")
 
 

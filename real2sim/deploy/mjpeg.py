@@ -24,7 +24,7 @@ from real2sim.core.devices import Frame, Origin
 from real2sim.core.errors import InputError
 from real2sim.core.urls import redacted
 from real2sim.deploy.newest import FIRST_FRAME_TIMEOUT_S, LazyFrame, NewestFrame, draining
-from real2sim.frames.images import FINE_DEPTH_SCALE_M, depth_units, open_image
+from real2sim.frames.images import FINE_DEPTH_SCALE_M, depth_units, open_image, png_bytes
 
 _ORIGIN_HEADER, _DEPTH_HEADER = "X-Real2sim-Origin", "X-Real2sim-Depth-Length"
 _MOST_PART_BYTES = 64 * 2**20
@@ -34,7 +34,7 @@ _START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
 
 def _part(frame: Frame) -> bytes:
     jpeg = cv2.imencode(".jpg", cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2BGR), _JPEG_OPTIONS)[1].tobytes()
-    png = b"" if frame.depth_m is None else cv2.imencode(".png", depth_units(frame.depth_m))[1].tobytes()
+    png = b"" if frame.depth_m is None else png_bytes(depth_units(frame.depth_m))
     head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg) + len(png)}\r\n"
     return f"{head}{_DEPTH_HEADER}: {len(png)}\r\n\r\n".encode() + jpeg + png + b"\r\n"
 

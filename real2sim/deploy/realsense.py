@@ -11,9 +11,10 @@ from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
 from real2sim.deploy.locks import locked
 from real2sim.deploy.newest import FIRST_FRAME_TIMEOUT_S, NewestFrame, draining
-from real2sim.frames.images import SATURATED
+from real2sim.frames.depth import to_metres
 
 _SIZE_PX = 640, 480
+_DEFAULT_RATE = 0
 
 
 def _sdk() -> Any:
@@ -52,8 +53,7 @@ def _frames(pipeline: Any, depth_scale_m: float, name: str) -> Iterator[Frame]:
     while (delivery := pipeline.try_wait_for_frames(round(1000 * FIRST_FRAME_TIMEOUT_S)))[0]:
         aligned = align.process(delivery[1])
         if (colour := aligned.get_color_frame()) and (depth := aligned.get_depth_frame()):
-            raw = np.asarray(depth.get_data())
-            depth_m = np.where(raw == SATURATED, 0, raw) * np.float32(depth_scale_m)
+            depth_m = to_metres(np.asarray(depth.get_data()), depth_scale_m)
             yield Frame(np.array(colour.get_data()), depth_m, name)  # A copy, since the driver has few buffers.
 
 
@@ -68,8 +68,8 @@ def open_realsense(
             pipeline, config = rs.pipeline(), rs.config()
             if serial := source.partition(":")[2]:
                 config.enable_device(serial)
-            config.enable_stream(rs.stream.color, width, height, rs.format.rgb8)
-            config.enable_stream(rs.stream.depth, rs.format.z16)
+            config.enable_stream(rs.stream.color, width, height, rs.format.rgb8, _DEFAULT_RATE)
+            config.enable_stream(rs.stream.depth, rs.format.z16, _DEFAULT_RATE)
             device = pipeline.start(config).get_device()
         except RuntimeError as error:
             raise InputError(

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -78,9 +79,16 @@ def depth_units(depth_m: np.ndarray, depth_scale_m: float = FINE_DEPTH_SCALE_M) 
     return np.where(units < SATURATED, units, 0).astype(np.uint16)
 
 
-def write_frame(path: Path, frame: Frame, depth_scale_m: float = MILLIMETRE_M) -> None:
-    """As PNG, with NAME_depth.png beside it."""
-    Image.fromarray(frame.rgb).save(path, compress_level=1)
+def png_bytes(picture: np.ndarray) -> bytes:
+    """Of RGB or of 16-bit grey. OpenCV's encoder is faster than Pillow's, and lets other threads run."""
+    return cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture)[1].tobytes()
+
+
+def write_frame(path: Path, frame: Frame, depth_scale_m: float = MILLIMETRE_M) -> list[Path]:
+    """As PNG, with NAME_depth.png beside it. Returns the files, colour first."""
+    pictures = {path: frame.rgb}
     if frame.depth_m is not None:
-        raw = depth_units(frame.depth_m, depth_scale_m)
-        Image.fromarray(raw).save(path.with_name(f"{path.stem}_depth.png"), compress_level=1)
+        pictures[path.with_name(f"{path.stem}_depth.png")] = depth_units(frame.depth_m, depth_scale_m)
+    for file, picture in pictures.items():
+        file.write_bytes(png_bytes(picture))
+    return list(pictures)

@@ -8,7 +8,7 @@ from pydantic import PositiveFloat
 
 from real2sim.core.capture import CaptureSettings, Locks
 from real2sim.core.devices import Frame, Origin
-from real2sim.core.runs import make_empty_folder
+from real2sim.core.runs import make_empty_folder, replacing
 from real2sim.core.schema import Settings, read_versioned
 from real2sim.frames.images import FINE_DEPTH_SCALE_M, write_frame
 
@@ -39,27 +39,22 @@ class RecordingWriter:
         make_empty_folder(folder)
         self._folder, self._origin, self._locks = folder, origin, locks
         self.count = 0  # Of frames.
-        self.size_bytes = 0
 
-    def add(self, frame: Frame | None, facts: dict[str, Any]) -> None:
-        """With no frame, only the line is written."""
-        name = self._write(frame) if frame else None
+    def add(self, frame: Frame | None, facts: dict[str, Any]) -> list[Path]:
+        """Returns the frame's files. With no frame, only the line is written."""
+        files = self._write(frame) if frame else []
         with (self._folder / LOG_FILE).open("a") as log:
-            self.size_bytes += log.write(json.dumps({"frame": name, **facts}) + "\n")
+            log.write(json.dumps({"frame": files[-1].name if files else None, **facts}) + "\n")
+        return files
 
-    def _write(self, frame: Frame) -> str:
-        name = f"{self.count:06d}.png"
-        hidden = self._folder / f".{name}"  # Readers pass over hidden files.
-        # Colour comes last, so that no frame is seen without its depth or its header.
-        parts = [] if frame.depth_m is None else [hidden.with_stem(f"{hidden.stem}_depth")]
+    def _write(self, frame: Frame) -> list[Path]:
         if not self.count:
-            parts.append(self._folder / f".{HEADER_FILE}")
-            parts[-1].write_text(self._header(frame).model_dump_json(indent=1))
-        write_frame(hidden, frame, FINE_DEPTH_SCALE_M)
-        for part in *parts, hidden:
-            self.size_bytes += part.rename(part.with_name(part.name[1:])).stat().st_size
+            with replacing(self._folder / HEADER_FILE) as path:
+                path.write_text(self._header(frame).model_dump_json(indent=1))
+        # Readers pass over hidden files. Colour is shown last, so that no frame is seen without its depth.
+        hidden = write_frame(self._folder / f".{self.count:06d}.png", frame, FINE_DEPTH_SCALE_M)
         self.count += 1
-        return name
+        return [path.rename(path.with_name(path.name[1:])) for path in reversed(hidden)]
 
     def _header(self, frame: Frame) -> Header:
         capture = None
