@@ -1,1 +1,1 @@
-"""Forward and inverse kinematics of a MuJoCo model, for a batch of states."""
+"""Forward and inverse kinematics, of a simulated model in batches and of a real arm's URDF or MJCF."""

@@ -1,8 +1,8 @@
 """Inverse kinematics of a serial arm, by damped least squares inside its joint limits."""
 
 import math
+from typing import Any
 
-import mujoco
 import numpy as np
 
 from real2sim.core.errors import InputError
@@ -10,15 +10,15 @@ from real2sim.kinematics.tree import HINGE, Tree, kernel, pose_bodies
 
 _ITERATIONS = 30
 _DAMPING = 1e-4
-_LEVER_M = 0.3  # Turns an angle into a length, so that both errors share a unit.
+LEVER_M = 0.3  # Turns an angle into a length, so that both errors share a unit.
 _LARGEST_STEP_RAD = 0.5
 _TOLERANCE_M = 5e-5
 
 
 class Arm:
-    """The hinges between the world and the body `tool`."""
+    """The hinges between the world and the body `tool` of a `mujoco.MjModel`."""
 
-    def __init__(self, model: mujoco.MjModel, tool: int) -> None:
+    def __init__(self, model: Any, tool: int) -> None:
         self._tree, bodies = Tree.of(model), [tool]
         while model.body_parentid[bodies[0]]:
             bodies.insert(0, int(model.body_parentid[bodies[0]]))
@@ -34,8 +34,8 @@ class Arm:
     def solve(self, tool_to_world: np.ndarray, start_rad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For (N, 4, 4) poses: the (N, joints) angles nearest to `start_rad`, and whether each pose was reached."""
         angles_rad = np.tile(np.asarray(start_rad, np.float64), (len(tool_to_world), 1))
-        chain = self._bodies, self._joints, self._joint_bodies
-        return angles_rad, _solve(self._tree, *chain, self.limits_rad, np.ascontiguousarray(tool_to_world), angles_rad)
+        chain = self._tree, self._bodies, self._joints, self._joint_bodies, self.limits_rad, np.ones(len(self._joints))
+        return angles_rad, solve(*chain, _TOLERANCE_M, np.ascontiguousarray(tool_to_world), angles_rad)
 
 
 @kernel
@@ -52,15 +52,42 @@ def _eliminate(system: np.ndarray) -> None:
 
 
 @kernel
-def _solve(
+def fill_jacobian(
+    tree: Tree,
+    joints: np.ndarray,
+    joint_bodies: np.ndarray,
+    tool: int,
+    poses: np.ndarray,
+    jacobian: np.ndarray,
+    lever_m: np.ndarray,
+) -> None:
+    """(6, joints) in metres a radian: the tool's shift, and its turn times `LEVER_M`. `lever_m` (3,) is scratch."""
+    for link, joint in enumerate(joints):
+        body = joint_bodies[link]
+        for row in range(3):
+            jacobian[3 + row, link], lever_m[row] = 0, poses[tool, row, 3] - poses[body, row, 3]
+            for column in range(3):
+                jacobian[3 + row, link] += poses[body, row, column] * tree.axis[joint, column] * LEVER_M
+                lever_m[row] -= poses[body, row, column] * tree.anchor_m[joint, column]
+        for row in range(3):
+            after, last = (row + 1) % 3, (row + 2) % 3
+            swing = jacobian[3 + after, link] * lever_m[last] - jacobian[3 + last, link] * lever_m[after]
+            jacobian[row, link] = swing / LEVER_M
+
+
+@kernel
+def solve(
     tree: Tree,
     bodies: np.ndarray,
     joints: np.ndarray,
     joint_bodies: np.ndarray,
     limits_rad: np.ndarray,
+    mobility: np.ndarray,
+    tolerance_m: float,
     goals: np.ndarray,
     angles_rad: np.ndarray,
 ) -> np.ndarray:
+    """Move each row of `angles_rad` to its goal, and say which got there. A joint of low `mobility` is spared."""
     qpos, poses, tool = tree.qpos0.copy(), np.empty((len(tree.parent), 4, 4)), bodies[-1]
     jacobian, system, step_rad = np.empty((6, len(joints))), np.empty((6, 7)), np.empty(len(joints))
     lever_m, reached = np.empty(3), np.zeros(len(goals), np.bool_)
@@ -76,34 +103,24 @@ def _solve(
                     turn += poses[tool, after, column] * goals[index, last, column]
                     turn -= poses[tool, last, column] * goals[index, after, column]
                     alignment += poses[tool, row, column] * goals[index, row, column]
-                system[row, 6], system[3 + row, 6] = goals[index, row, 3] - poses[tool, row, 3], turn / 2 * _LEVER_M
+                system[row, 6], system[3 + row, 6] = goals[index, row, 3] - poses[tool, row, 3], turn / 2 * LEVER_M
                 error_m2 += system[row, 6] ** 2 + system[3 + row, 6] ** 2
-            if math.sqrt(error_m2) < _TOLERANCE_M:
+            if math.sqrt(error_m2) < tolerance_m:
                 reached[index] = alignment > 2  # The sine is 0 for half a turn too.
                 break
 
-            for link, joint in enumerate(joints):
-                body = joint_bodies[link]
-                for row in range(3):
-                    jacobian[3 + row, link], lever_m[row] = 0, poses[tool, row, 3] - poses[body, row, 3]
-                    for column in range(3):
-                        jacobian[3 + row, link] += poses[body, row, column] * tree.axis[joint, column] * _LEVER_M
-                        lever_m[row] -= poses[body, row, column] * tree.anchor_m[joint, column]
-                for row in range(3):
-                    after, last = (row + 1) % 3, (row + 2) % 3
-                    swing = jacobian[3 + after, link] * lever_m[last] - jacobian[3 + last, link] * lever_m[after]
-                    jacobian[row, link] = swing / _LEVER_M
+            fill_jacobian(tree, joints, joint_bodies, tool, poses, jacobian, lever_m)
             for row in range(6):
                 for column in range(6):
                     system[row, column] = _DAMPING * (row == column)
                     for link in range(len(joints)):
-                        system[row, column] += jacobian[row, link] * jacobian[column, link]
+                        system[row, column] += jacobian[row, link] * jacobian[column, link] * mobility[link]
             _eliminate(system)
             largest_rad = _LARGEST_STEP_RAD
             for link in range(len(joints)):
                 step_rad[link] = 0
                 for row in range(6):
-                    step_rad[link] += jacobian[row, link] * system[row, 6]
+                    step_rad[link] += jacobian[row, link] * system[row, 6] * mobility[link]
                 largest_rad = max(largest_rad, abs(step_rad[link]))
             for link in range(len(joints)):
                 angle_rad = angles_rad[index, link] + step_rad[link] * _LARGEST_STEP_RAD / largest_rad

@@ -1,9 +1,8 @@
 """Forward kinematics. MuJoCo's own takes one state for each call from Python, which costs more than the maths."""
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-import mujoco
 import numpy as np
 from numba import njit
 
@@ -25,7 +24,8 @@ class Tree(NamedTuple):
     qpos0: np.ndarray
 
     @classmethod
-    def of(cls, model: mujoco.MjModel) -> Self:
+    def of(cls, model: Any) -> Self:
+        """From a `mujoco.MjModel`. The type is not named, since driving a real arm must not load MuJoCo."""
         poses = np.tile(np.eye(4), (model.nbody, 1, 1))
         for pose, position_m, quaternion in zip(poses, model.body_pos, model.body_quat, strict=True):
             _place(pose, position_m, quaternion)

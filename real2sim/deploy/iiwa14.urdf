@@ -1,0 +1,1 @@
+../../examples/iiwa14_ros2/iiwa14.urdf
