@@ -163,6 +163,7 @@ def test_the_viewer_logs_what_the_loop_saw_and_did(grasp):
     viewer(step(0))
     viewer(doubtful)
     viewer.close()
+    stream.disconnect()
     rows = {}
     for chunk in rerun.chunk.RrdReader("run.rrd").stream():
         batch = chunk.to_record_batch()

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -70,7 +71,6 @@ class Viewer:
 
     def close(self) -> None:
         self._background.close()
-        self._stream.disconnect()
 
     def _show(self, count: int, step: Step, facts: dict[str, Any]) -> None:
         rr, log, decision = _sdk(), self._stream.log, step.decision
@@ -94,11 +94,16 @@ class Viewer:
         self._stream.flush(timeout_sec=_FLUSH_TIMEOUT_S)
 
 
-def _start_window(flags: tuple[str, ...]) -> int:
-    """Returns its port. It outlives the run and its Ctrl-C, so that the last steps can still be looked at."""
+def _end(window: subprocess.Popen) -> None:
+    if window.poll() is None:
+        os.killpg(window.pid, signal.SIGKILL)  # The launcher, and the program that it started.
+
+
+def _start_window() -> tuple[subprocess.Popen, int]:
+    """With its port. It outlives the run and its Ctrl-C, so that the last steps can still be looked at."""
     with socket.create_server((_HOST, 0)) as free:
         port: int = free.getsockname()[1]
-    command = sys.executable, "-m", "rerun_cli", "--port", str(port), *_VIEWER_FLAGS, *flags
+    command = sys.executable, "-m", "rerun_cli", "--port", str(port), *_VIEWER_FLAGS
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         window = subprocess.Popen(
             command,
@@ -114,23 +119,26 @@ def _start_window(flags: tuple[str, ...]) -> int:
                 window.wait(0.5)  # With no display it listens for a moment, and then ends.
                 break
             with suppress(OSError), socket.create_connection((_HOST, port), 1):
-                return port
-        window.kill()
+                return window, port
+        _end(window)
         output.seek(0)
         said = output.read().strip().rpartition("\n")[2]
     raise InputError(f"Rerun cannot open its window ({said}). With no display, use --save in place of --view.")
 
 
 @contextmanager
-def open_viewer(scene: Scene, flags: tuple[str, ...] = ()) -> Iterator[Viewer]:
-    """A sink that shows each step in a new Rerun window. Open it before the robot moves: it may raise InputError.
-
-    :param flags: more for the `rerun` program.
-    """
+def open_viewer(scene: Scene) -> Iterator[Viewer]:
+    """A sink that shows each step in a new Rerun window. Open it before the robot moves: it may raise InputError."""
     stream = _sdk().RecordingStream("real2sim")
-    stream.connect_grpc(f"rerun+http://{_HOST}:{_start_window(flags)}/relay")
+    window, port = _start_window()
+    stream.connect_grpc(f"rerun+http://{_HOST}:{port}/relay")
     viewer = Viewer(scene, stream)
     try:
         yield viewer
     finally:
         viewer.close()
+        try:
+            stream.flush(timeout_sec=_FLUSH_TIMEOUT_S)
+        except RuntimeError:  # The window hangs, and the SDK would wait for it for ever.
+            _end(window)
+        stream.disconnect()
