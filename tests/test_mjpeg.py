@@ -1,8 +1,11 @@
+import socket
+import subprocess
+import sys
 import threading
 import time
 import traceback
 from base64 import b64encode
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from io import BytesIO
 from itertools import islice, pairwise
@@ -179,3 +182,28 @@ def test_align_watches_a_stream(cli):
         code, result = cli("align", server.url, "--show")
     assert (code, result["frames"]) == (0, 1)
     assert (np.abs(np.asarray(Image.open("align.png").convert("RGB"), int) - [200, 30, 60]).max(2) < 4).mean() > 0.2
+
+
+FFMPEG_SERVER = """
+import sys, time, av, numpy as np
+options = {"listen": "1", "content_type": "multipart/x-mixed-replace;boundary=ffmpeg"}
+container = av.open(sys.argv[1], "w", "mpjpeg", options)
+stream = container.add_stream("mjpeg", 25, width=64, height=48, pix_fmt="yuvj444p")
+rgb = np.full((48, 64, 3), (200, 30, 60), np.uint8)
+while True:
+    container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))
+    time.sleep(0.02)
+"""
+
+
+def test_ffmpegs_own_server_is_read():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        url = f"http://127.0.0.1:{free.getsockname()[1]}/"
+    server, frames, deadline_s = subprocess.Popen([sys.executable, "-c", FFMPEG_SERVER, url]), [], time.monotonic() + 30
+    while not frames and time.monotonic() < deadline_s:
+        time.sleep(0.1)
+        with suppress(InputError), open_camera(url, 10, timeout_s=20) as camera:  # Refused until it listens.
+            frames = [camera.read().rgb for _ in range(3)]
+    server.kill()
+    server.wait()
+    np.testing.assert_allclose(frames, [flat((200, 30, 60))] * 3, atol=4)
