@@ -153,9 +153,10 @@ def test_a_realsense_gives_rgb_and_aligned_depth_in_metres(real_data, monkeypatc
     rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)
     rosbags = pytest.importorskip("rosbags.highlevel")
     bag, config = real_data / "ros-bags/realsense/single_depth_color_640x480.bag", rs.config()
-    config.enable_device_from_file(str(bag))
+    config.enable_device_from_file(str(bag), repeat_playback=False)
+    monkeypatch.setattr(locks, "_look_after", lambda *_: np.ones(4))  # The bag has no frame to spare.
     monkeypatch.setattr(rs, "config", lambda: config)
-    with open_camera("realsense", 10, timeout_s=60) as camera:
+    with open_camera("realsense", 10, timeout_s=1.5) as camera:
         frame = camera.read()
     with rosbags.AnyReader([bag]) as reader:
         wanted = [link for link in reader.connections if link.topic.endswith(("image/data", "camera_info", "tf/0"))]

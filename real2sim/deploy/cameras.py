@@ -99,7 +99,7 @@ def open_camera(
     :param source: a USB camera's index or device path, an http(s) or rtsp(s) address, realsense[:SERIAL], ros2:...,
         or anything that `open_frames` reads. Show or store it only as `redacted(source)`.
     :param rate_hz: the loop's. A slow loop waits longer for a frame.
-    :param depth_scale_m: of depth files.
+    :param depth_scale_m: of depth files and of ROS 2 depth topics.
     :param settings: of the translator's training frames. A live camera gets their locks, and its first `read` refuses
         another resolution. With None, it is locked at what it chooses by itself.
     :param timeout_s: how long `read` waits before it raises CameraLost. By default 1 s or three periods.
@@ -118,7 +118,7 @@ def open_camera(
         elif source.startswith("ros2:"):
             from real2sim.deploy.ros2_camera import open_ros2_camera
 
-            camera = stack.enter_context(open_ros2_camera(source))
+            camera = stack.enter_context(open_ros2_camera(source, timeout_s, depth_scale_m))
         else:
             camera = stack.enter_context(_open_stream(source, timeout_s))
         if settings and settings.locks and settings.locks.values and locks != settings.locks:

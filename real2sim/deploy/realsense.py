@@ -48,10 +48,10 @@ class _SensorControls:
                 self._sensor.set_option(option, value)
 
 
-def _frames(pipeline: Any, depth_scale_m: float, name: str) -> Iterator[Frame]:
-    align = _sdk().align(_sdk().stream.color)
-    while (delivery := pipeline.try_wait_for_frames(round(1000 * FIRST_FRAME_TIMEOUT_S)))[0]:
-        aligned = align.process(delivery[1])
+def _frames(pipeline: Any, depth_scale_m: float, name: str, timeout_s: float) -> Iterator[Frame]:
+    align, wait_s = _sdk().align(_sdk().stream.color), max(timeout_s, FIRST_FRAME_TIMEOUT_S)
+    while (delivery := pipeline.try_wait_for_frames(round(1000 * wait_s)))[0]:
+        aligned, wait_s = align.process(delivery[1]), timeout_s
         if (colour := aligned.get_color_frame()) and (depth := aligned.get_depth_frame()):
             depth_m = to_metres(np.asarray(depth.get_data()), depth_scale_m)
             yield Frame(np.array(colour.get_data()), depth_m, name)  # A copy, since the driver has few buffers.
@@ -77,7 +77,7 @@ def open_realsense(
                 "Check that it is plugged into a USB 3 port and not in use, and its serial number if you gave one."
             ) from error
         opened.callback(pipeline.stop)
-        frames = _frames(pipeline, device.first_depth_sensor().get_depth_scale(), source)
+        frames = _frames(pipeline, device.first_depth_sensor().get_depth_scale(), source, timeout_s)
         # Not first_color_sensor(): a D405 takes its colour from the depth sensor.
         sensor = next(s for s in device.sensors if any(p.stream_type() == rs.stream.color for p in s.profiles))
         locks = opened.enter_context(locked(_SensorControls(sensor), frames, settings.locks if settings else None))
