@@ -14,12 +14,17 @@ COMMANDS = (
     "inspect",
     "new",
     "record",
+    "reset_rig",
+    "serve_rig",
     "train_cyclegan",
     "train_policy",
     "translate",
 )
 # Each is imported on first use, so that `import real2sim` loads no torch.
 _MODULES = {name: f"api.{name}" for name in COMMANDS} | {
+    "ArmLost": "core.arm",
+    "ArmRefused": "core.arm",
+    "ArmState": "core.arm",
     "Frame": "core.devices",
     "InputError": "core.errors",
     "Pipeline": "models.pipeline",

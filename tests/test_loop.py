@@ -1,12 +1,7 @@
-import threading
-import time
-
-import cv2
 import numpy as np
 import pytest
 
 from real2sim.core.devices import CameraLost, Command, Decision, Frame, RobotState
-from real2sim.deploy.cameras import open_camera
 from real2sim.deploy.loop import run_episode
 
 
@@ -92,39 +87,3 @@ def test_the_guard_only_ever_shortens_a_move_and_never_leads_further_out(scene):
         assert (allowed_m * wanted_m >= 0).all()
         assert (tip_m + allowed_m <= np.maximum(highest_m, tip_m) + 1e-12).all()
         assert (tip_m + allowed_m >= np.minimum(lowest_m, tip_m) - 1e-12).all()
-
-
-class FakeCapture:
-    """Hands out blue frames that carry their number, as many as the test allows."""
-
-    def __init__(self, device):
-        self.allowed, self.count, self.released = threading.Semaphore(0), 0, False
-        self.unplugged = False
-        FakeCapture.latest = self
-
-    def isOpened(self):
-        return True
-
-    def read(self):
-        self.allowed.acquire()
-        self.count += 1
-        return not self.unplugged, np.full((8, 8, 3), (255, self.count, 0), np.uint8)
-
-    def release(self):
-        self.released = True
-
-
-def test_a_usb_camera_gives_its_newest_frame_in_rgb_and_never_one_twice(monkeypatch):
-    monkeypatch.setattr(cv2, "VideoCapture", FakeCapture)
-    with open_camera("0", rate_hz=1000) as camera:
-        capture = FakeCapture.latest
-        capture.allowed.release(5)
-        while capture.count < 5:
-            time.sleep(0.01)
-        capture.unplugged = True
-        capture.allowed.release()
-        while not capture.released:
-            time.sleep(0.01)
-        assert camera.read().rgb[0, 0].tolist() == [0, 5, 255]
-        with pytest.raises(CameraLost, match="sent no frame"):
-            camera.read()

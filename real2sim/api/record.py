@@ -1,11 +1,12 @@
 """`real2sim record`."""
 
 import time
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from real2sim.api.wiring import DEFAULT_SCENE, open_devices
+from real2sim.api.wiring import DEFAULT_SCENE, ROBOT_FILE, open_cycle, open_devices, require_robot
 from real2sim.core.errors import require_positive, require_seed
 from real2sim.core.progress import progress
 
@@ -17,39 +18,62 @@ def record_or_stop(**arguments: Any) -> None:
 
 
 def record(
-    *, camera: str = "0", frames: int = 200, out: Path = Path("data/real"), scene: str = DEFAULT_SCENE, seed: int = 0
+    *,
+    camera: str = "0",
+    robot: str | None = None,
+    robot_file: Path = ROBOT_FILE,
+    frames: int = 200,
+    out: Path = Path("data/real"),
+    scene: str = DEFAULT_SCENE,
+    reset: str | None = None,
+    confirm: bool = False,
+    view: bool = False,
+    seed: int = 0,
 ) -> dict[str, Any]:
     """Collect unlabelled frames for the translator.
 
-    :param camera: a USB camera's index or device path, a video, a folder, or rig[:SEED]. Only the rig moves by itself.
+    :param camera: a USB index or device path, an rtsp or http address, realsense, ros2:..., a video, a folder, or
+        rig[:SEED], whose own robot moves.
+    :param robot: tcp://HOST:PORT, ros2:FILE.toml or module:Class. It moves along a path that touches nothing.
+    :param robot_file: what `real2sim teach` wrote for that robot.
     :param frames: how many to take.
     :param out: a new or empty folder.
-    :param scene: a built-in scene or a scene file. It sets the rate, and the rig's cell.
-    :param seed: picks the rig's path.
+    :param scene: a built-in scene or a scene file. It sets the rate, the path, and the rig's cell.
+    :param reset: a command that moves the object to grasp, for --robot. By default you are asked.
+    :param confirm: ask before each move of --robot.
+    :param view: show the frames in Rerun.
+    :param seed: picks the path.
     """
     import numpy as np
 
-    from real2sim.core.devices import Decision, Frame, RobotState
-    from real2sim.deploy.loop import run_episode
+    from real2sim.deploy.cameras import locks_of
+    from real2sim.deploy.guard import signals_interrupt
+    from real2sim.deploy.loop import Sink
+    from real2sim.deploy.operator import Reset
     from real2sim.deploy.sinks import record_step
+    from real2sim.deploy.survey import survey, survey_with_arm
+    from real2sim.deploy.viewer import open_viewer
     from real2sim.frames.recording import RecordingWriter
     from real2sim.sim.scenes import load_scene
 
     require_positive(frames=frames)
     require_seed(seed)
-    started_s, cell, rng = time.monotonic(), load_scene(scene), np.random.default_rng(seed)
-
-    def survey(_: Frame, state: RobotState | None) -> Decision:
-        return Decision(cell.skill.survey_action(state, rng) if state else np.zeros(cell.skill.action_size))
-
-    with open_devices(camera, cell, seed, None) as (lens, robot), progress("frames", frames) as report:
-        recording = RecordingWriter(Path(out), lens.origin)
-        sinks = partial(record_step, recording), lambda _: report(recording.count)
-        while True:
-            left = frames - recording.count
-            episode = run_episode(
-                cell, lens, robot, survey, sinks=sinks, most_steps=left, is_done=cell.skill.survey_is_done
-            )
-            if episode.stop_reason != "done" or not episode.displacements_m:
-                break
+    require_robot(robot, reset=reset, confirm=confirm)
+    started_s, cell, rng, reset_cell = time.monotonic(), load_scene(scene), np.random.default_rng(seed), Reset(reset)
+    with signals_interrupt(), ExitStack() as stack:
+        cycle = own_robot = None
+        if robot:
+            lens, cycle = stack.enter_context(open_cycle(camera, robot, robot_file, cell, confirm, seed))
+        else:
+            lens, own_robot = stack.enter_context(open_devices(camera, cell, seed, None))
+        recording = RecordingWriter(Path(out), cycle.arm.camera.origin if cycle else lens.origin, locks_of(lens))
+        sinks: list[Sink] = [partial(record_step, recording)]
+        if view:
+            sinks.append(stack.enter_context(open_viewer(cell)))
+        report = stack.enter_context(progress("frames", frames))
+        sinks.append(lambda _: report(recording.count))
+        if cycle:
+            episode = survey_with_arm(cycle, frames, sinks, rng, reset_cell)
+        else:
+            episode = survey(cell, lens, own_robot, frames, sinks, rng)
     return {"frames": recording.count, "out": str(out), "seconds": time.monotonic() - started_s} | episode.ending()

@@ -5,15 +5,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from real2sim.core.errors import InputError
 from real2sim.core.progress import say
 from real2sim.core.runs import MODEL_FILE, default_model_folder
 
 if TYPE_CHECKING:
+    from real2sim.core.capture import CaptureSettings
     from real2sim.core.devices import Camera, Robot
+    from real2sim.core.robot_file import RobotFile
     from real2sim.core.scene import Scene
+    from real2sim.deploy.cycle import Cycle
     from real2sim.models.pipeline import Pipeline
 
 DEFAULT_SCENE = "insertion"
+ROBOT_FILE = Path("robot.toml")
+_SLOW_CAMERA_S = 3.0  # How long a frame may take after the arm has settled.
 
 
 def model_folder(given: Path | str | None, scene: str, kind: str) -> Path:
@@ -52,7 +58,7 @@ def load_pipeline(policy: Path | None, translator: str | None, scene: str, *, tr
 
 @contextmanager
 def open_devices(
-    camera: str, scene: "Scene", seed: int, depth_scale_m: float | None
+    camera: str, scene: "Scene", seed: int, depth_scale_m: float | None, capture: "CaptureSettings | None" = None
 ) -> Iterator[tuple["Camera", "Robot | None"]]:
     """The rig is a camera and a robot. Any other camera comes with no robot, so nothing moves."""
     from real2sim.core.devices import rig_seed
@@ -65,5 +71,62 @@ def open_devices(
     else:
         from real2sim.deploy.cameras import open_camera
 
-        with open_camera(camera, scene.control_hz, depth_scale_m) as opened:
+        with open_camera(camera, scene.control_hz, depth_scale_m, settings=capture) as opened:
             yield opened, None
+
+
+def require_robot(robot: str | None, **flags: object) -> None:
+    """Refuse flags that would do nothing without --robot."""
+    if not robot and (given := [name for name, value in flags.items() if value]):
+        raise InputError(f"--{given[0]} is for a real arm. Add --robot, or leave it out.")
+
+
+def _checked_robot_file(path: Path, scene: "Scene") -> "RobotFile":
+    """The check must hold for the models' calibration, and for the one that is in the taught scene's file now."""
+    from real2sim.core.robot_file import read_robot_file
+    from real2sim.sim.scenes import load_scene
+
+    taught = read_robot_file(path)
+    taught.require_check(scene)
+    if (scene_file := path.parent / taught.scene).is_file():
+        taught.require_check(load_scene(scene_file))
+    return taught
+
+
+@contextmanager
+def open_cycle(
+    camera: str,
+    robot: str,
+    robot_file: Path,
+    scene: "Scene",
+    confirm: bool,
+    seed: int,
+    capture: "CaptureSettings | None" = None,
+    *,
+    from_rig: bool = False,
+) -> Iterator[tuple["Camera", "Cycle"]]:
+    """A live camera and a taught arm behind its guard, or the reason why it may not move.
+
+    :param from_rig: the models were made from the rig's frames.
+    """
+    from real2sim.deploy import operator
+    from real2sim.deploy.arms import arm_identity, open_arm
+    from real2sim.deploy.cameras import names_live_camera, open_camera
+    from real2sim.deploy.cycle_skills import make_cycle
+    from real2sim.deploy.guarded_arm import GuardedArm
+
+    if not names_live_camera(camera):
+        raise InputError(
+            "--robot needs a live camera, and no file or rig. To rehearse, take both from `real2sim serve-rig`."
+        )
+    taught = _checked_robot_file(Path(robot_file), scene)
+    timeout_s = None if taught.cycle.settle_s is None else taught.cycle.settle_s + _SLOW_CAMERA_S
+    with open_arm(robot) as arm:
+        taught.require_arm(arm_identity(robot), arm.origin)
+        if from_rig and arm.origin != "rig":
+            raise InputError(
+                "These models were made from the rig's frames, so they move only the rig. "
+                "Record this cell with `real2sim record --robot`, and train both again."
+            )
+        with open_camera(camera, scene.control_hz, settings=capture, timeout_s=timeout_s) as lens:
+            yield lens, make_cycle(GuardedArm(arm, lens, taught, scene, operator.confirm if confirm else None), seed)

@@ -32,12 +32,16 @@ _SHOWN = (
     "steps",
     "mean_steps",
     "episodes_done",
+    "retries",
+    "succeeded",
+    "peak_force_n",
     "latency_ms_p50",
     "latency_ms_p99",
     "stop_reason",
     "seconds",
     "out",
     "report",
+    "log",
 )
 
 

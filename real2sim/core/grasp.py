@@ -20,6 +20,7 @@ class Grasp(Skill):
     """Lengths are in the scene's world frame, z up. The tip is the point between the fingers' pads."""
 
     clean_means: ClassVar[str] = "the gripper closed only once"
+    reset_means: ClassVar[str] = "Empty the fingers, put the next object in its area"
     presses: ClassVar[bool] = False
 
     objects: Annotated[tuple[str, ...], Field(min_length=1)]  # MJCF bodies, as are the next two.
@@ -125,6 +126,9 @@ class Grasp(Skill):
     def random_places_m(self, rng: np.random.Generator, heights_m: np.ndarray) -> np.ndarray:
         """(N, 3): anywhere over the area, at these heights above the table."""
         return np.column_stack([rng.uniform(*self.area_m, (len(heights_m), 2)), self.table_height_m + heights_m])
+
+    def random_start_m(self, rng: np.random.Generator) -> np.ndarray:
+        return self.random_places_m(rng, rng.uniform(*self.start_height_m, 1))[0]
 
     def max_step_m(self) -> np.ndarray:
         return np.full(3, self.step_m)

@@ -18,6 +18,7 @@ class Insertion(Skill):
     """Lengths are in the task frame: z up, origin at the centre of the hole's mouth."""
 
     clean_means: ClassVar[str] = "the peg went in without ever landing on the surface round the hole"
+    reset_means: ClassVar[str] = "Ready the next hole and peg. If the fingers are open, they close next"
     presses: ClassVar[bool] = True
 
     hole_diameter_m: PositiveFloat  # Across its narrowest, if it is not round.
@@ -67,6 +68,9 @@ class Insertion(Skill):
         (lowest_m, highest_m), slack_m = self.start_height_m, self.descent_m
         over_it = np.linalg.norm(tip_m[:2]) <= self.start_radius_m + self.step_m
         return bool(over_it and lowest_m - slack_m <= tip_m[2] <= highest_m + slack_m)
+
+    def random_start_m(self, rng: np.random.Generator) -> np.ndarray:
+        return self.random_starts_m(rng, 1)[0]
 
     def command(self, action: np.ndarray) -> Command:
         """An action is x and y. The descent is constant."""

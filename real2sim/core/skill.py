@@ -18,6 +18,7 @@ class Skill(Settings, ABC):
     """Unless a method says otherwise, it takes one state or action, or a batch of them."""
 
     clean_means: ClassVar[str]  # What makes a success a clean one, in words.
+    reset_means: ClassVar[str]  # What a person does between two episodes.
     presses: ClassVar[bool]  # It pushes a part against others, so a stiff arm must feel the force.
 
     @property
@@ -42,6 +43,10 @@ class Skill(Settings, ABC):
     @abstractmethod
     def is_start(self, tip_m: np.ndarray) -> bool:
         """Whether an episode can begin with one tip here, given that a robot knows the scene's place only roughly."""
+
+    @abstractmethod
+    def random_start_m(self, rng: np.random.Generator) -> np.ndarray:
+        """(3,)"""
 
     @abstractmethod
     def command(self, action: np.ndarray) -> Command:

@@ -69,6 +69,7 @@ class GuardedArm:
         self.on_reading: Callable[[Reading], None] = lambda _: None  # It may stop the arm too.
         scene_to_base = robot.place.scene_to_base()
         self._axes, self._origin_m = scene_to_base[:3, :3], scene_to_base[:3, 3]
+        self._at_origin, self._box_m = robot.flange_to_base(np.zeros(3)), np.array(robot.limits.workspace_m)
         self._sent: np.ndarray | None = None  # The flange's last commanded pose. None: wherever it is.
         self._recent: deque[tuple[float, float]] = deque(maxlen=math.ceil(_LAG_S / self.period_s))  # Length, angle.
         self._under_way: Iterator[None] = iter(())
@@ -80,6 +81,21 @@ class GuardedArm:
     def sent_tip_m(self) -> np.ndarray:
         """Where the tip was last sent, in the scene's frame."""
         return self._tip_m(self._sent_pose())
+
+    def pose_at(self, tip_m: np.ndarray, yaw_rad: float = 0) -> np.ndarray:
+        """As `RobotFile.flange_to_base`, which is too slow for each step."""
+        pose = self.robot.flange_to_base(np.zeros(3), yaw_rad) if yaw_rad else self._at_origin.copy()
+        pose[:3, 3] += self._axes @ tip_m
+        return pose
+
+    def is_at_floor(self) -> bool:
+        return bool(self.sent_tip_m[2] <= self.floor_m + 1e-6)
+
+    def nearest_allowed(self, flange_to_base: np.ndarray) -> np.ndarray:
+        """That pose, shifted to within the limits."""
+        pose, tip_m = flange_to_base.copy(), self._tip_m(flange_to_base)
+        pose[:3, 3] += self._axes @ (self._allowed(tip_m) - tip_m)
+        return pose
 
     def engage(self) -> Reading:
         """Take the arm over wherever it stands, which must be in free air, and tare its force. Nothing moves."""
@@ -145,12 +161,12 @@ class GuardedArm:
 
     def _in_workspace(self, tip_m: np.ndarray) -> np.ndarray:
         in_base_m = self._axes @ tip_m + self._origin_m
-        return tip_m + (np.clip(in_base_m, *self.robot.limits.workspace_m) - in_base_m) @ self._axes
+        return tip_m + (in_base_m.clip(*self._box_m) - in_base_m) @ self._axes
 
     def _allowed(self, tip_m: np.ndarray) -> np.ndarray:
         """The nearest point in the workspace and above the floor. Where those two meet, it may be no move at all."""
         floor_m = min(self.floor_m, self.sent_tip_m[2])
-        allowed_m = self._in_workspace(np.append(tip_m[:2], max(tip_m[2], floor_m)))
+        allowed_m = self._in_workspace(np.maximum(tip_m, (-np.inf, -np.inf, floor_m)))
         return allowed_m if allowed_m[2] >= floor_m - _ROUNDING else self.sent_tip_m
 
     def _read(self) -> Reading:
@@ -225,7 +241,7 @@ class GuardedArm:
     def _is_behind(self, reading: Reading, sent: np.ndarray) -> bool:
         error_m, error_rad = math.dist(reading.tip_m, self._tip_m(sent)), angle_rad(reading.arm.flange_to_base, sent)
         most_m = self.robot.limits.tracking_error_m + self._touch.give_m(reading.tip_m, reading.force_n)
-        lag_m, lag_rad = np.sum([(0, 0), *self._recent], axis=0)
+        lag_m, lag_rad = map(sum, zip((0, 0), *self._recent, strict=True))
         behind = bool(error_m > most_m + lag_m or error_rad > _TRACKING_RAD + lag_rad)
         self._behind_s = self._behind_s + self.period_s if behind else 0
         if self._behind_s > _BEHIND_S + _ROUNDING:

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from real2sim.core.devices import Camera, Command, Decision, Frame, Robot, RobotState
+from real2sim.core.errors import InputError
 from real2sim.core.scene import Scene
 from real2sim.deploy.guard import Guard, GuardStop, stopping
 
@@ -80,6 +81,11 @@ class Episode:
             self.stop_reason, self.safety_stop = stop.reason, str(stop)
 
 
+def _unusable(scene: Scene) -> Decision:
+    black = np.zeros((scene.image.height, scene.image.width, 3), np.uint8)
+    return Decision(np.zeros(scene.skill.action_size), black, black, sees_target=False)
+
+
 def run_episode(
     scene: Scene,
     camera: Camera,
@@ -114,7 +120,12 @@ def run_episode(
                 episode.stop_reason = "end_of_input"
                 break
             in_hand_s, live = clock.monotonic(), frame.arrived_s is not None
-            decision = controller(frame, state)
+            try:
+                decision = controller(frame, state)
+            except InputError:
+                if not (live and index):
+                    raise
+                decision = _unusable(scene)  # A depth camera gives no reading while it is covered.
             time_s = in_hand_s if live and frame.origin != "rig" else index / scene.control_hz
             command = guard.command(decision, state, time_s)
             if robot:

@@ -1,5 +1,6 @@
 """The rig as a real cell presents itself: an `Arm` in a base frame of its own, and a live camera with a delay."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -58,10 +59,10 @@ class RigArm:
 
     def __init__(self, scene: Scene, seed: int, episode_seed: int = 0, build: Build | None = None) -> None:
         self._scene, self._build, self._rig = scene, build or Build(), Rig(scene, seed, episode_seed)
-        self._world = cast(GraspWorld | InsertionWorld, self._rig.world)
+        self.world = cast(GraspWorld | InsertionWorld, self._rig.world)
         self._rng, self._lock = np.random.default_rng([seed, episode_seed, 2]), threading.RLock()
         if self._build.stiff:
-            for family in self._world.families:
+            for family in self.world.families:
                 for model in family:
                     _stiffen(model)
         work_m = np.append(scene.skill.resting_state().tip_m[:2], scene.skill.surface_m)
@@ -109,7 +110,7 @@ class RigArm:
             state, build = self._rig.state(), self._build
             pose = self.flange_to_base(self._joints_m if build.stiff else state.tip_m, float(state.yaw_rad))
             force_n = _SCENE_TURN.apply(state.force_n) + self._bias_n if build.force_sensor else None
-            if isinstance(self._world, InsertionWorld):
+            if isinstance(self.world, InsertionWorld):
                 return ArmState(pose, force_n, None, self._close is not False)
             return ArmState(pose, force_n, float(state.opening_m), bool(state.holding))
 
@@ -118,16 +119,22 @@ class RigArm:
             raise ArmRefused(f"a move needs a finite pose, and a duration of up to {_LONGEST_MOVE_S} s")
         tip_m = _SCENE_TURN.apply((flange_to_base @ [*TIP_M, 1])[:3] - self._origin_m, inverse=True)
         turn = _SCENE_TURN.inv() * Rotation.from_matrix(flange_to_base[:3, :3]) * _FLANGE_IN_SCENE.inv()
-        turn_rad, most_rad = turn.as_rotvec(), self._scene.skill.turn_limits_rad()[1]
-        yaw_rad = float(np.clip(turn_rad[2], -most_rad, most_rad))
-        if np.linalg.norm(turn_rad - [0, 0, yaw_rad]) > _MOST_TILT_RAD:
+        wanted_rad, most_rad = turn.as_rotvec(), self._scene.skill.turn_limits_rad()[1]
+        yaw_rad = float(np.clip(wanted_rad[2], -most_rad, most_rad))
+        if np.linalg.norm(wanted_rad - [0, 0, yaw_rad]) > _MOST_TILT_RAD:
             raise ArmRefused("the rig's tool cannot turn that way")
+        longest_m = 0.8 * self._scene.skill.give_m if isinstance(self.world, InsertionWorld) else math.inf
         with self._lock:
             for left in range(max(1, round(duration_s * self._scene.control_hz)), 0, -1):
-                self._advance((tip_m - self._rig.heading_m()) / left, (yaw_rad - self._yaw_rad) / left)
+                move_m, turn_rad = (tip_m - self._rig.heading_m()) / left, (yaw_rad - self._yaw_rad) / left
+                # The wrist's travel bounds a move of the physics. An arm is faster than that on its way to the start.
+                pieces = math.ceil(np.abs(move_m).max() / longest_m) or 1
+                for _ in range(pieces):
+                    self._advance(move_m / pieces, turn_rad / pieces)
+                self.camera.show(self._rig.body_to_world())
 
     def _advance(self, displacement_m: np.ndarray, turn_rad: float) -> None:
-        world, slip_force_n = self._world, self._build.slip_force_n
+        world, slip_force_n = self.world, self._build.slip_force_n
         self._rig.move(Command(displacement_m, turn_rad, self._close))
         self._yaw_rad += turn_rad
         self._peak_force_n = max(self._peak_force_n, float(world.peak_force_n[0]))
@@ -138,7 +145,6 @@ class RigArm:
             world.force_n[0, 2] = slip_force_n
             self._slipped_m += slip_m
         self._joints_m = self._rig.state().tip_m + world.target_m[0] - world.tip_m[0]
-        self.camera.show(self._rig.body_to_world())
 
     def grip(self, close: bool) -> None:
         self._close = close

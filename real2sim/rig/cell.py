@@ -50,10 +50,10 @@ class Rig:
         self._tracer = Tracer(scene, self.world, cell_rng)
 
         self._seeds = seed, 0
-        self._episode = 0
+        self.episode = 0  # The number of the one that `reset` starts next.
         self.reset()
         self.sensor = Sensor(self.trace(self.body_to_world(), self._rng)[0], cell_rng)
-        self._seeds, self._episode = (seed, episode_seed), 0
+        self._seeds, self.episode = (seed, episode_seed), 0
         self._kinds = disturbance_kinds(disturb)  # Only now, so that the exposure is that of the recording.
 
     def body_to_world(self) -> np.ndarray:
@@ -70,11 +70,11 @@ class Rig:
 
     def reset(self) -> None:
         # Each episode has its own generator, so that every policy meets the same starts.
-        self._rng = np.random.default_rng([*self._seeds, self._episode])
+        self._rng = np.random.default_rng([*self._seeds, self.episode])
         if self._kinds:
-            disturbance = Disturbance(self._kinds, np.random.default_rng([*self._seeds, self._episode, 1]))
+            disturbance = Disturbance(self._kinds, np.random.default_rng([*self._seeds, self.episode, 1]))
             self._tracer = Tracer(self._scene, self.world, deepcopy(self._furnishing_rng), disturbance)
-        self._episode += 1
+        self.episode += 1
         self.world.start(_ONLY, self._rng, easy=np.array([False]), imperfect=np.array([True]))
         self.stop()
 
