@@ -79,12 +79,16 @@ class Ros2Arm:
             self._readings.await_rig(began_ns + 1)
 
     def stop(self) -> None:
-        with suppress(RuntimeError):  # What rclpy raises once the link is closed.
+        with suppress(ArmLost, RuntimeError):  # rclpy raises the second once the link is closed.
+            if self.origin == "rig":  # To a real controller, a hold at the rig's angles would be a jump.
+                self._check_listeners()
+                self._readings.angles_rad()
             self._sender.hold()
 
     def close(self) -> None:
         from rclpy.duration import Duration
 
+        self.stop()
         self._sender.close()
         self._sender.publisher.wait_for_all_acked(Duration(seconds=_FAREWELL_S))  # Or the hold might never leave.
         self._node.close()

@@ -73,7 +73,7 @@ class GripperLink:
                 f"This ROS 2 has no action control_msgs/{settings.interface}. Install ros-$ROS_DISTRO-control-msgs, or "
                 "change gripper.interface to what `ros2 action list -t` shows."
             ) from error
-        self._client = ActionClient(node.ros, self._kind, settings.command)
+        self._client: Any = ActionClient(node.ros, self._kind, settings.command)
 
     def listeners(self) -> int:
         if self._settings.interface == "Float64MultiArray":

@@ -67,7 +67,7 @@ class TrajectorySender:
         self._sent = None
 
     def close(self) -> None:
-        self.hold()
+        """It runs nothing."""
 
 
 class TwistSender:
@@ -131,6 +131,5 @@ class TwistSender:
     def close(self) -> None:
         with self._changed:
             self._closing = True
-            self.hold()
             self._changed.notify()
         self._thread.join()

@@ -88,7 +88,7 @@ class Service:
         from std_srvs.srv import Trigger
 
         self.name, self._request = name, Trigger.Request()
-        self._client = node.ros.create_client(Trigger, name)
+        self._client: Any = node.ros.create_client(Trigger, name)
 
     def call(self, timeout_s: float) -> str:
         """The answer's text. Raises ConnectionError."""

@@ -43,7 +43,7 @@ class Readings:
         self._clocks = {part: PeerClock() for part in self._topics}
         self._newest: dict[str, _Reading] = {}
         self._names_heard = {topic: set[str]() for topic in self._topics.values()}
-        self._origins: set[bool] = set()  # Whether the joint states heard so far were the rig's.
+        self.is_rig = self._is_mixed = False  # The first joint state settles whose readings count.
         self.arm_clock, self.fingers = self._clocks["arm"], Fingers(gripper.closed_rad) if gripper else None
         for topic in file.joint_topics:
             node.subscribe(JointState, topic, partial(self._hear_joints, topic), depth=5)  # Publishers may share it.
@@ -52,7 +52,6 @@ class Readings:
         with self._changed:
             if not self._changed.wait_for(lambda: len(self._newest) == len(self._topics), DISCOVERY_S):
                 raise InputError(self._explain_silence(node))
-            self.is_rig = self._origins == {True}
             self.is_stamped = self.is_rig or stamp_ns(self._newest["arm"].message) > 0
         self._rig_sync = Service(node, RIG_SYNC) if self.is_rig else None
 
@@ -75,8 +74,12 @@ class Readings:
             self._names_heard[topic].update(angles_rad)
             for part, names in self._names.items():
                 if self._topics[part] == topic and all(name in angles_rad for name in names):
-                    self._origins.add(message.header.frame_id == RIG)
-                    self._keep(part, [angles_rad[name] for name in names], message)
+                    if not self._newest.keys() & self._names:
+                        self.is_rig = message.header.frame_id == RIG
+                    if self.is_rig == (message.header.frame_id == RIG):
+                        self._keep(part, [angles_rad[name] for name in names], message)
+                    else:
+                        self._is_mixed = True
 
     def _hear_force(self, message: Any) -> None:
         with self._changed:
@@ -86,7 +89,7 @@ class Readings:
         if not all(map(math.isfinite, values)):  # A driver publishes NaN while it has no link to its hardware.
             return
         taken_s = time.monotonic()
-        if True not in self._origins:
+        if not self.is_rig:
             taken_s = self._clocks[part].place_s(stamp_ns(message), taken_s)
         self._newest[part] = _Reading(np.array(values), message, taken_s)
         if part == "gripper" and self.fingers:
@@ -99,7 +102,7 @@ class Readings:
 
     def _wait(self, is_met: Callable[[], bool], timeout_s: float) -> bool:
         met = self._changed.wait_for(is_met, timeout_s)
-        if self._origins != {self.is_rig}:
+        if self._is_mixed:
             raise ArmLost(f"both the rig and another arm have published on {self._topics['arm']}")
         return met
 

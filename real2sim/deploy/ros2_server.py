@@ -4,7 +4,6 @@ import array
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +20,7 @@ from real2sim.deploy.ros2_node import (
     RIG,
     RIG_CAPTURE,
     RIG_SYNC,
-    RIG_TIMEOUT_S,
     Node,
-    Service,
     set_ns,
     stamp_ns,
     to_ns,
@@ -58,7 +55,7 @@ def rejection(message: Any, joints: list[str], now_ns: int) -> str | None:
 
 
 def _first_angles_rad(chain: Chain, flange_to_base: np.ndarray) -> np.ndarray:
-    others_rad = np.random.default_rng(0).uniform(*np.clip(chain.limits_rad, -2, 2).T, (50, len(chain.names)))
+    others_rad = np.random.default_rng(0).uniform(-2, 2, (50, len(chain.names)))
     for start_rad in (np.resize(_IIWA_BENT_RAD, len(chain.names)), *others_rad):
         with suppress(ArmRefused):
             return chain.reach(np.clip(start_rad, *chain.limits_rad.T), flange_to_base)
@@ -209,12 +206,12 @@ class _Images:
             publisher.publish(message)
 
 
-def _local_node(name: str) -> Node:
+def _local_node() -> Node:
     """ROS takes the range of its discovery from the environment alone, as a context starts."""
     before = dict(os.environ)
     os.environ.update(_LOCAL_DISCOVERY)
     try:
-        return Node(name, spin=False)
+        return Node(RIG, spin=False)
     finally:
         for key in _LOCAL_DISCOVERY:
             del os.environ[key]
@@ -232,8 +229,7 @@ def serve_ros2(
     """Yields the values for --robot and --camera. Raises InputError, also if a robot is on these topics already.
 
     :param arm: in simulated time, and of origin "rig". It and the camera are called from one other thread.
-    :param extras: as for `serve_arm`. "RESET" becomes the `std_srvs/Trigger` service /real2sim_rig/reset, which
-        `rig_extras` calls.
+    :param extras: as for `serve_arm`. "RESET" becomes the `std_srvs/Trigger` service /real2sim_rig/reset.
     :param path: the file of `--robot ros2:FILE`, whose arm and topics are played. By default an iiwa 14.
     :param source: the value of `--camera` whose topics are played. Depth is served if the camera has it.
     """
@@ -242,7 +238,7 @@ def serve_ros2(
     file, topics = ArmFile.read(path), ImageTopics.parse(source)
     if (gripper := file.settings.gripper) and gripper.interface != "Float64MultiArray":
         raise InputError(f"The rig offers no gripper action. In {path}, set gripper.interface = 'Float64MultiArray'.")
-    with closing(_local_node(RIG)) as node:
+    with closing(_local_node()) as node:
 
         def taken() -> list[str]:
             published = [name for name in (*file.joint_topics, topics.colour) if node.ros.count_publishers(name)]
@@ -257,12 +253,3 @@ def serve_ros2(
             _offer(node, f"/{RIG}/{verb.lower()}", answer)
         node.spin()
         yield f"ros2:{path}", source if images.has_depth or not topics.depth else f"ros2:{topics.colour}"
-
-
-@contextmanager
-def rig_extras() -> Iterator[Callable[[str], str]]:
-    """Yields a function that calls one of the served `extras` by its verb. That raises ConnectionError."""
-    with closing(_local_node("real2sim_hooks")) as node:
-        node.spin()
-        service = cache(partial(Service, node))
-        yield lambda verb: service(f"/{RIG}/{verb.lower()}").call(RIG_TIMEOUT_S)

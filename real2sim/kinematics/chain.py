@@ -169,6 +169,6 @@ class Chain:
         if needed_rad_s[joint := int((needed_rad_s / fastest_rad_s).argmax())] > fastest_rad_s[joint]:
             raise ArmRefused(
                 f"{self.names[joint]} would turn at {np.degrees(needed_rad_s[joint]):.0f} degrees a second, and may at "
-                f"{np.degrees(fastest_rad_s[joint]):.0f}"
+                f"{np.degrees(fastest_rad_s[joint]):.0f}. Lower the robot file's speed limits"
             )
         return Trajectory(times * duration_s, angles_rad, speeds_rad_s)

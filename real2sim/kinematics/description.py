@@ -111,9 +111,9 @@ class _Mjcf:
         if text := element.get("xyaxes"):
             return Rotation.align_vectors(_numbers(text, 6).reshape(2, 3), np.eye(3)[:2], [math.inf, 1])[0]
         if text := element.get("zaxis"):
-            axis = _unit(_numbers(text, 3))
-            about = _unit(np.cross([0, 0, 1], axis)) if axis[:2].any() else np.array([1, 0, 0])
-            return Rotation.from_rotvec(about * math.acos(axis[2]))
+            z = _unit(_numbers(text, 3))
+            about = _unit(np.cross([0, 0, 1], z)) if z[:2].any() else np.array([1, 0, 0])
+            return Rotation.from_rotvec(about * math.acos(z[2]))
         return Rotation.from_quat(_numbers(element.get("quat", "1 0 0 0"), 4), scalar_first=True)
 
     def _joints(self, body: Element, group: str) -> Iterator[Joint]:

@@ -142,10 +142,17 @@ def test_closing_in_a_move_delivers_a_hold(driver, tmp_path):
     eventually(lambda: driver.trajectories and len(driver.trajectories[-1].points) == 1)
 
 
-def test_a_real_arm_cannot_turn_into_the_rig(driver, arm):
+def test_a_real_arm_cannot_turn_into_the_rig(driver, arm, monkeypatch):
+    monkeypatch.setattr(ros2_readings, "_OLDEST_S", 99)
+    arm.move(shifted(arm, 0, 0, 0), 0.1)
     driver.frame_id = RIG
     with pytest.raises(ArmLost, match="both the rig and another arm"):
         eventually(lambda: not arm.read())
+    driver.angles_rad = BENT_RAD + 1
+    time.sleep(0.1)
+    arm.stop()
+    eventually(lambda: len(driver.trajectories) == 2)
+    np.testing.assert_allclose(driver.trajectories[1].points[0].positions, BENT_RAD, atol=1e-6)
     assert arm.origin == "camera"
 
 
@@ -169,6 +176,7 @@ def test_twists_end_by_themselves_and_run_out_with_the_move(driver, tmp_path):
         count = len(driver.twists)
         time.sleep(0.1)
         assert len(driver.twists) == count
+    arm.stop()
 
 
 @pytest.mark.parametrize(

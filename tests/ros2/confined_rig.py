@@ -1,6 +1,7 @@
 """Our client against our server, in simulated time."""
 
 import os
+import time
 from contextlib import ExitStack
 from copy import deepcopy
 
@@ -12,13 +13,17 @@ from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from real2sim.api.serve_rig import serving
 from real2sim.core.arm import ArmLost, ArmState
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
 from real2sim.deploy import ros2_server
 from real2sim.deploy.arms import open_arm
 from real2sim.deploy.cameras import open_camera
-from real2sim.deploy.ros2_server import IIWA_14, rejection, rig_extras, serve_ros2
+from real2sim.deploy.ros2_node import Service
+from real2sim.deploy.ros2_server import IIWA_14, rejection, serve_ros2
+from real2sim.rig.arm import RigArm
+from real2sim.sim.scenes import load_scene
 
 START = np.array([[-1, 0, 0, 0.55], [0, 1, 0, 0.1], [0, 0, -1, 0.35], [0, 0, 0, 1]])
 
@@ -88,20 +93,38 @@ def test_poses_forces_and_frames_make_the_round_trip_in_lockstep(served, tmp_pat
     arm.stop()
     eventually(lambda: cell.stops > stops)
     assert len(cell.moves) == 30
-    with rig_extras() as ask:
-        assert ask("RESET") == "again"
+    with peer() as node:
+        assert Service(node, "/real2sim_rig/reset").call(30) == "again"
     np.testing.assert_allclose(arm.read().flange_to_base, START, atol=1e-7)
 
 
 def test_commands_for_the_rig_reach_no_other_controller(served):
     arm, _ = served(Cell())
+    arm.move(START, 0.1)
     heard = []
-    with peer() as node, pytest.raises(ArmLost, match="besides the rig"):
+    with peer() as node:
         topic = "/lbr/joint_trajectory_controller/joint_trajectory"
         node.ros.create_subscription(JointTrajectory, topic, heard.append, 9)
         eventually(lambda: arm._sender.publisher.get_subscription_count() == 2)
-        arm.move(START, 0.1)
+        with pytest.raises(ArmLost, match="besides the rig"):
+            arm.move(START, 0.1)
+        arm.stop()
+        time.sleep(0.3)
     assert not heard
+
+
+def test_serve_rig_moves_the_rig_as_it_is_told(monkeypatch):
+    monkeypatch.setattr(ros2_server, "_LISTEN_S", 0)
+    rig = RigArm(load_scene("insertion"), 0)
+    with serving(rig, "ros2") as (source, robot), open_arm(robot) as arm, open_camera(source, 10) as camera:
+        goal, before = rig.read().flange_to_base.copy(), camera.read()
+        goal[:3, 3] += 0.002
+        for _ in range(8):
+            arm.move(goal, 0.1)
+        np.testing.assert_allclose(arm.read().flange_to_base, rig.read().flange_to_base, atol=1e-7)
+        np.testing.assert_allclose(rig.read().flange_to_base, goal, atol=4e-4)
+        assert np.abs(camera.read().rgb - before.rgb.astype(int)).mean() > 3
+        assert (before.rgb.shape, before.depth_m, before.origin) == ((128, 128, 3), None, "rig")
 
 
 def test_the_rig_does_not_start_beside_a_robot(monkeypatch):
