@@ -1,7 +1,8 @@
 """A real arm's targets, measured on the rig and on its stored frames. Give one skill's models, and the rows to run.
 
-Run it again with the same OUT to go on after a stop. The row ros2 runs only in a network namespace with nothing but
-loopback:  unshare -n sh -c 'ip link set lo up && exec python benchmarks/robot.py OUT --rows ros2 ...'
+Run it again with the same OUT to go on after a stop. The row ros2 runs only with a network and a shared memory of its
+own, so put this in front of the command:
+unshare --map-root-user --net --mount sh -c 'ip link set lo up && mount -t tmpfs none /dev/shm && exec "$@"' sh
 """
 
 import json
@@ -57,7 +58,7 @@ class Benchmark:
     replays: int = 300  # Of false_stops.
     distinct: int = 300  # So many of the replays are different episodes. Each has to be path-traced once.
     minutes: float = 30  # Of streaming.
-    speed: float = 0.25  # The served rig's limit, in m/s.
+    speed: float = 0.15  # The served rig's limit in m/s. The iiwa's joints can make it everywhere.
 
     @cached_property
     def pipeline(self) -> Pipeline:
@@ -118,7 +119,7 @@ class Benchmark:
                     if claimed:
                         arm.leave(episode, release=True)
                     yield {
-                        "stop_reason": episode.stop_reason,
+                        **episode.ending(),
                         "failed": episode.stop_reason != "done" or not succeeded,
                         "false_success": claimed and not succeeded,
                         "retries": arm.attempts - 1,

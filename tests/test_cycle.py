@@ -84,6 +84,24 @@ def test_a_peg_that_has_slipped_a_little_is_seated_that_much_deeper(scene):
     assert rig.world.tip_m[0, 2] < -0.008 + scene.skill.grip_error_m[2]
 
 
+@pytest.mark.parametrize(("slip_force_n", "ending"), [(7, "slip"), (None, "done")])
+def test_small_slips_of_one_peg_add_up_over_cycles_and_landings_do_not(scene, slip_force_n, ending):
+    (rig, cycle), landings = cell(scene, Build(stiff=True, slip_force_n=slip_force_n)), set()
+
+    def error_m():
+        if rig.world.touched[0]:
+            landings.add(index)
+        return np.array([0.001 * (index not in landings), 0])
+
+    for index in range(12):  # noqa: B007
+        if (episode := cycle.run(aiming(scene, rig, error_m))).safety_stop:
+            break
+        assert rig.truth()["succeeded"]
+        cycle.leave(episode, release=False)
+    assert episode.stop_reason == ending
+    assert len(landings) >= index > 1
+
+
 def test_a_compliant_arm_seats_the_peg_at_the_set_depth(scene):
     rig, cycle = cell(scene, Build(force_sensor=False), cycle=CycleSettings(seat_depth_m=0.011))
     assert cycle.run(aiming(scene, rig)).stop_reason == "done"
@@ -109,7 +127,7 @@ def test_a_grasp_lifts_the_object_and_puts_it_back(grasp, stiff):
         cycle.leave(episode, release=True)
         assert episode.stop_reason == "done"
         assert opened_at_m[-1] == pytest.approx(lying_m, abs=0.005)
-        assert not rig.world.closed[0]
+        assert (rig.world.closed[0], rig.truth()["succeeded"], rig.truth()["succeeded_once"]) == (False, False, True)
         assert rig.truth()["peak_force_n"] < grasp.max_force_n
         rig.reset()
 

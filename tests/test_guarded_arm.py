@@ -205,12 +205,12 @@ def test_each_move_is_confirmed_and_a_no_is_a_stop(scene):
 
 def test_a_slow_camera_is_read_only_once_the_arm_has_settled(scene):
     (cycle, arm, camera), waits_s = real_cell(scene, taught(scene, cycle=CycleSettings(settle_s=0.4))), []
-    capture = camera.read
+    capture, camera.age_s = camera.read, 1  # Its frames are dated from their capture.
     camera.read = lambda: arm.clock.sleep(1) or capture()
 
     def policy(frame, state):
         if state:
-            waits_s.append(frame.arrived_s - 1 - max(time_s for time_s, name, _ in arm.log if name == "move"))
+            waits_s.append(frame.arrived_s - max(time_s for time_s, name, _ in arm.log if name == "move"))
         return always(0, 0)(frame, state)
 
     assert cycle.run(policy).stop_reason == "done"

@@ -96,8 +96,8 @@ def infer(
     with signals_interrupt(), ExitStack() as stack:
         cycle = own_robot = None
         if robot:
-            opening = open_cycle(camera, robot, robot_file, pipeline.scene, confirm, seed, capture, from_rig=from_rig)
-            lens, cycle = stack.enter_context(opening)
+            opening = partial(open_cycle, depth_scale_m=depth_scale, capture=capture, from_rig=from_rig)
+            lens, cycle = stack.enter_context(opening(camera, robot, robot_file, pipeline.scene, confirm, seed))
         else:
             lens, own_robot = stack.enter_context(open_devices(camera, pipeline.scene, seed, depth_scale, capture))
         if not (cycle or own_robot):

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 DEFAULT_SCENE = "insertion"
 ROBOT_FILE = Path("robot.toml")
-_SLOW_CAMERA_S = 3.0  # How long a frame may take after the arm has settled.
 
 
 def model_folder(given: Path | str | None, scene: str, kind: str) -> Path:
@@ -101,8 +100,9 @@ def open_cycle(
     scene: "Scene",
     confirm: bool,
     seed: int,
-    capture: "CaptureSettings | None" = None,
     *,
+    depth_scale_m: float | None = None,
+    capture: "CaptureSettings | None" = None,
     from_rig: bool = False,
 ) -> Iterator[tuple["Camera", "Cycle"]]:
     """A live camera and a taught arm behind its guard, or the reason why it may not move.
@@ -114,13 +114,14 @@ def open_cycle(
     from real2sim.deploy.cameras import names_live_camera, open_camera
     from real2sim.deploy.cycle_skills import make_cycle
     from real2sim.deploy.guarded_arm import GuardedArm
+    from real2sim.deploy.watch import SLOW_FRAME_S
 
     if not names_live_camera(camera):
         raise InputError(
             "--robot needs a live camera, and no file or rig. To rehearse, take both from `real2sim serve-rig`."
         )
     taught = _checked_robot_file(Path(robot_file), scene)
-    timeout_s = None if taught.cycle.settle_s is None else taught.cycle.settle_s + _SLOW_CAMERA_S
+    timeout_s = None if taught.cycle.settle_s is None else SLOW_FRAME_S
     with open_arm(robot) as arm:
         taught.require_arm(arm_identity(robot), arm.origin)
         if from_rig and arm.origin != "rig":
@@ -128,5 +129,5 @@ def open_cycle(
                 "These models were made from the rig's frames, so they move only the rig. "
                 "Record this cell with `real2sim record --robot`, and train both again."
             )
-        with open_camera(camera, scene.control_hz, settings=capture, timeout_s=timeout_s) as lens:
+        with open_camera(camera, scene.control_hz, depth_scale_m, settings=capture, timeout_s=timeout_s) as lens:
             yield lens, make_cycle(GuardedArm(arm, lens, taught, scene, operator.confirm if confirm else None), seed)

@@ -33,7 +33,7 @@ _SHOWN = (
     "mean_steps",
     "episodes_done",
     "retries",
-    "succeeded",
+    "succeeded_once",
     "peak_force_n",
     "latency_ms_p50",
     "latency_ms_p99",

@@ -19,7 +19,6 @@ from real2sim.core.scene import Scene
 from real2sim.core.schema import Settings, Vector3, parse_settings
 
 FORMAT_VERSION = 1
-DEFAULT_ROBOT_FILE = Path("robot.toml")
 _MOST_BYTES = 2**20
 _LONGEST_TOOL_M = 1.0
 _TEACH = "Run `real2sim teach`"

@@ -33,7 +33,8 @@ class InsertionCycle(Cycle):
                 "Raise it, or lower the scene's success_depth_m."
             )
         self._seat_m = seat_m or skill.success_depth_m + skill.grip_error_m[2]
-        self._slip_m, self._feels = 0.0, False
+        self._slip_m = self._pressed_depth_m = 0.0  # Both since this peg was gripped.
+        self._feels = False
         self._last: Reading | None = None
         arm.on_reading = self._watch_peg
 
@@ -49,6 +50,7 @@ class InsertionCycle(Cycle):
             return
         if self._is_loaded(reading):
             self._slip_m = max(0, self._slip_m + last.tip_m[2] - reading.tip_m[2])
+            self._pressed_depth_m = max(self._pressed_depth_m, -reading.tip_m[2])
         if self._slip_m > _MOST_SLIP_M:
             moved = f"the arm moved on by {1000 * self._slip_m:.1f} mm while the peg pushed back"
             raise GuardStop("slip", f"{moved}, so it slips in the fingers. Grip it anew")
@@ -56,7 +58,8 @@ class InsertionCycle(Cycle):
             raise GuardStop("slip", "the fingers have lost the peg")
 
     def engage(self) -> Reading:
-        self._slip_m, self._last = 0, None
+        # Small slips add up over cycles. The estimate is too high, but a peg that has slipped also lands deeper.
+        self._slip_m, self._last = min(self._slip_m, self._pressed_depth_m), None
         return super().engage()
 
     def _renew(self) -> None:
@@ -88,6 +91,7 @@ class InsertionCycle(Cycle):
 
     def _release(self) -> None:
         self.arm.rest(FINGERS_S, close=False)
+        self._slip_m = self._pressed_depth_m = 0
 
 
 class GraspCycle(Cycle):

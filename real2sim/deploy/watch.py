@@ -12,6 +12,8 @@ from real2sim.deploy.guard import GuardStop
 from real2sim.deploy.loop import Clock, sleep_until
 
 _MOST_READS = 3  # The newest frame may be from before a pause, and the next one may have been on its way.
+_MOST_SETTLING_READS = 100  # A fast camera may have many frames of the move on their way.
+SLOW_FRAME_S = 3.0  # How long a frame of an arm at rest may take. Some drivers date it from its capture.
 _FROZEN_REPEATS = 3  # Fewer can come from a camera's delay, or from one that doubles its frames.
 _SLOW_LOOK_S = 2.0  # Between looks during a scripted move, where a frame is costly.
 
@@ -27,7 +29,8 @@ class CameraWatch:
         if camera.origin == "rig" and origin != "rig":
             raise InputError("This camera is the rig's, and this robot is not. Give the camera of the real cell.")
         self.origin, self._camera, self._clock = origin, camera, clock
-        self._most_age_s, self._settle_s = robot.limits.frame_age_s, robot.cycle.settle_s
+        self._settle_s = robot.cycle.settle_s
+        self._most_age_s = robot.limits.frame_age_s + (0 if self._settle_s is None else SLOW_FRAME_S)
         self._last: Frame | None = None
         self._arrived_s = self._rests_s = -math.inf
         self._moved, self._repeats = False, 0
@@ -60,7 +63,7 @@ class CameraWatch:
         return GuardStop("stale_frame", f"the frame is {age_s:.2f} s old, and the limit is {self._most_age_s:g} s")
 
     def _since(self, earliest_s: float) -> Frame:
-        for _ in range(_MOST_READS):
+        for _ in range(_MOST_READS if self._settle_s is None else _MOST_SETTLING_READS):
             frame = self._camera.read()
             if frame is None or frame.arrived_s is None:
                 raise InputError("A robot moves only with a live camera, and this is a file. Leave out --robot.")

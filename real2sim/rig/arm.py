@@ -23,8 +23,8 @@ from real2sim.sim.insertion import InsertionWorld
 STIFF_N_PER_M = 100_000
 _STIFF_MASS_KG = 20  # What an arm that stiff has in motion.
 TIP_M = (0.004, -0.006, 0.16)  # In the flange's frame, whose z points along the tool.
-_WORK_IN_BASE_M = (0.55, 0.1, 0.15)  # The hole, or the middle of the table's area. An iiwa 14 reaches it.
-_SCENE_TURN = Rotation.from_euler("xz", [6, 110], degrees=True)  # No axis of the scene is one of the base.
+_WORK_IN_BASE_M = (0.53, 0.1, 0.1)  # The hole, or the middle of the area. An iiwa 14 moves freely all round it.
+_SCENE_TURN = Rotation.from_euler("xz", [6, 195], degrees=True)  # No axis of the scene is one of the base.
 _FLANGE_IN_SCENE = Rotation.from_euler("yz", [180, -90], degrees=True)
 _WEIGHT_N, _DRIFT_N = np.array([0, 0, -12.0]), 2.0  # The force sensor feels the tool, and its zero drifts.
 _MOST_TILT_RAD = np.radians(1)
@@ -91,15 +91,17 @@ class RigArm:
             self._bias_n = _WEIGHT_N + self._rng.uniform(-_DRIFT_N, _DRIFT_N, 3)
             self._close: bool | None = None
             self._yaw_rad = self._peak_force_n = self._slipped_m = 0.0
+            self._succeeded_once = False
             self._joints_m = self._rig.state().tip_m
             self.camera.show(self._rig.body_to_world(), at_once=True)
 
     def truth(self) -> dict[str, Any]:
-        """For scoring only. The force and the slip are those since `reset`."""
+        """For scoring only. `succeeded` is how it stands now, and the rest is since `reset`."""
         with self._lock:
             succeeded, clean = self._rig.outcome()
             return {
                 "succeeded": succeeded,
+                "succeeded_once": self._succeeded_once,
                 "clean": clean,
                 "peak_force_n": self._peak_force_n,
                 "slipped_m": self._slipped_m,
@@ -137,6 +139,7 @@ class RigArm:
         world, slip_force_n = self.world, self._build.slip_force_n
         self._rig.move(Command(displacement_m, turn_rad, self._close))
         self._yaw_rad += turn_rad
+        self._succeeded_once |= self._rig.outcome()[0]
         self._peak_force_n = max(self._peak_force_n, float(world.peak_force_n[0]))
         if isinstance(world, InsertionWorld) and slip_force_n and (excess_n := world.force_n[0, 2] - slip_force_n) > 0:
             slip_m = float(excess_n / world.families[0][0].actuator_gainprm[2, 0])
