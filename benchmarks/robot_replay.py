@@ -177,7 +177,7 @@ class Replay:
         self.began.set()
 
     def run(self, most_steps: int | None, log: Path | None = None) -> Episode:
-        scene, corners_m = self._pipeline.scene, np.add(self._box_m, [[0, 0, -0.01], [0, 0, 0]])
+        scene, corners_m = self._pipeline.scene, np.array(self._box_m) - np.array([[0, 0, 0.01], [0, 0, 0]])
         robot = RobotFile(
             arm="stand-in",
             origin="camera",

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -35,6 +36,7 @@ class Cycle(ABC):
             )
         self.attempts = 0  # In the last cycle.
         self._next_start_m, self._yaw_rad = self.start_m, 0.0
+        self._episode = partial(run_episode, arm.scene, arm.camera, self, clock=arm.clock)
         self._surveying = False
         self._state = self._skill.resting_state()
 
@@ -73,9 +75,7 @@ class Cycle(ABC):
         while not whole.safety_stop or (whole.stop_reason in _MISSES and self.attempts <= retries):
             self.attempts += 1
             left = most_steps and most_steps - whole.steps
-            whole.extend(
-                run_episode(arm.scene, arm.camera, self, policy, sinks=sinks, most_steps=left, clock=arm.clock)
-            )
+            whole.extend(self._episode(policy, sinks=sinks, most_steps=left))
             if whole.stop_reason == "done":
                 with whole.guarding(self):
                     self._finish()
@@ -100,16 +100,7 @@ class Cycle(ABC):
         def is_done(state: RobotState) -> np.ndarray:
             return self._skill.survey_is_done(state) | arm.is_at_floor()
 
-        return run_episode(
-            arm.scene,
-            arm.camera,
-            self,
-            controller,
-            sinks=sinks,
-            most_steps=most_steps,
-            is_done=is_done,
-            clock=arm.clock,
-        )
+        return self._episode(controller, sinks=sinks, most_steps=most_steps, is_done=is_done)
 
     def engage(self) -> Reading:
         reading = self.arm.engage()
@@ -120,6 +111,8 @@ class Cycle(ABC):
     def go_to_start(self, start_m: np.ndarray) -> None:
         """Back along the insertion axis first, and only then across."""
         arm, pose = self.arm, self.arm.read().arm.flange_to_base
+        # The force is tared there, so it must be in free air however uncertain the surface's height is.
+        start_m = np.append(start_m[:2], max(start_m[2], arm.clear_m + arm.robot.limits.tracking_error_m))
         if (rise_m := start_m[2] - arm.sent_tip_m[2]) > 0:
             arm.move_to(arm.nearest_allowed(self._raised(pose, rise_m)))
             if arm.rest(arm.period_s).tip_m[2] < arm.clear_m:
