@@ -12,37 +12,37 @@ from torch import Tensor
 
 from real2sim.adapt import augment, losses
 from real2sim.adapt.cyclegan import CycleGan, Judged, take
-from real2sim.core.sim_batch import SimBatch, SimSource, TwinSource
+from real2sim.core.progress import say
+from real2sim.core.sim_batch import SimBatch, SimSource
 from real2sim.models.checkpoint import TranslatorSpec
-from real2sim.models.generators import MASKED_PARTS, SmallGenerator, from_patches
+from real2sim.models.generators import SmallGenerator, from_patches
 from real2sim.models.holes import without_holes
 from real2sim.models.tensors import encode, fast_math
+from real2sim.sim import twins
+from real2sim.sim.pairs import ScenePairs, TwinPairs
+from real2sim.sim.stage import MOUNT
 
-_WARM_UP_SHARE = 0.35
+_WARM_UP_SHARE = 0.3
 _WARM_UP_BATCH = 16
-# Images of each kind in a later step.
-_RANDOMIZED, _TWINS, _CYCLED = 4, 6, 5
-_MOST_TWIN_PIXELS = 256 * 128 * 128  # Matching takes about 300 bytes for each.
+# The images of each kind that real_to_sim learns from in a later step.
+_BATCH = {"twins": 6, "repainted": 2, "cycle_sim": 2, "randomized": 5, "identity_sim": 1}
+_TWINS_TO_REAL = 4
 _ADVERSARIAL = {"real": 0.03, "sim": 0.003}  # More on the sim side, and real_to_sim invents detail.
 _IDENTITY = 0.1
 _CRITIC_LEARNING_RATE = 0.001
+_FEWEST_TRUSTED = 0.5
+
+Pairs = list[Tensor]  # Sources, their plain answers, and the answers' masks.
 
 
 class AnchoredCycleGan(CycleGan):
-    """:param unpaired_sim: frames to show the sim critic, in place of the scene's renders."""
+    """:param sim: what the sim critic is shown."""
 
-    def __init__(
-        self,
-        spec: TranslatorSpec,
-        real: dict[str, np.ndarray],
-        sim: SimSource,
-        find_twins: TwinSource,
-        unpaired_sim: SimSource | None = None,
-    ) -> None:
+    def __init__(self, spec: TranslatorSpec, real: dict[str, np.ndarray], sim: SimSource, pairs: ScenePairs) -> None:
         super().__init__(spec, real, sim)
-        self._find_twins, self._unpaired_sim = find_twins, unpaired_sim
+        self._pairs = pairs
         self._to_sim = cast(SmallGenerator, self.generators.real_to_sim)
-        self._twins: dict[str, Tensor] = {}  # The twins' stored images, "mask", and the "index" of each real frame.
+        self._twins: dict[str, Tensor] = {}  # The "indices" of the matched real frames, and their "states".
 
     def get_extra_state(self) -> Any:
         return self._twins
@@ -56,37 +56,31 @@ class AnchoredCycleGan(CycleGan):
     def _critic_learning_rate(self) -> float:
         return _CRITIC_LEARNING_RATE
 
-    def _masks(self, parts: np.ndarray | Tensor | None) -> Tensor:
-        labels = torch.as_tensor(parts)
-        return torch.stack([labels == part for part in MASKED_PARTS], dim=-1).float().permute(0, 3, 1, 2)
-
-    def _pairs(self, batch: SimBatch, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The first `count` randomized renders, and all the plain ones with their masks."""
-        randomized = encode(without_holes(take(batch.randomized or batch.plain, slice(count))), self.image)
-        return randomized, encode(batch.plain, self.image), self._masks(batch.mask)
+    def _encoded(self, batch: SimBatch) -> Pairs:
+        masks = torch.as_tensor(batch.masks).float().permute(0, 3, 1, 2)
+        return [encode(without_holes(batch.source or batch.plain), self.image), encode(batch.plain, self.image), masks]
 
     def _match_twins(self) -> None:
         count = len(self.real["rgb"])
-        most = _MOST_TWIN_PIXELS // (self.image.width * self.image.height)
+        most = twins.MOST_PIXELS // (self.image.width * self.image.height)
         indices = np.linspace(0, count - 1, min(count, most)).round().astype(int)
         pieces = np.array_split(indices, -(-len(indices) // 32))
         translated = [self.generators.translate(take(self.real, piece), "sim") for piece in pieces]
         rough = {key: np.concatenate([piece[key] for piece in translated]) for key in self.real}
-        kept, twins = self._find_twins(take(self.real, indices), rough)
-        found = twins.plain | {"mask": np.asarray(twins.mask, np.uint8), "index": indices[kept]}
-        self._twins = {key: torch.from_numpy(value) for key, value in found.items()}
+        states, trusted, _ = twins.find_twins(self._pairs.stage, take(self.real, indices), rough)
+        if trusted.mean() < _FEWEST_TRUSTED:
+            say(f"Only {trusted.sum()} of {len(trusted)} frames match the scene. `real2sim report` will show why.")
+            trusted[:] = True
+        self._twins = {"indices": torch.from_numpy(indices[trusted]), "states": torch.from_numpy(states[trusted])}
+        self.generators.mount.copy_(self._twins["states"][0, MOUNT])
 
-    def _sample_twins(self, rng: np.random.Generator) -> list[Tensor]:
-        """Real frames, their twins and the twins' masks, shifted together."""
-        picks = rng.integers(len(self._twins["index"]), size=_TWINS)
-        twins = {key: value[picks] for key, value in self._twins.items()}
-        layers = (
-            encode(take(self.real, twins["index"].numpy()), self.image),
-            encode(twins, self.image),
-            self._masks(twins["mask"]),
-        )
-        shifted = augment.jiggle(torch.cat(layers, dim=1)).split([layer.shape[1] for layer in layers], dim=1)
-        return [layer.contiguous(memory_format=torch.channels_last) for layer in shifted]
+    def _twin_pairs(self) -> TwinPairs:
+        if not self._twins:
+            self._match_twins()
+        if not isinstance(self._pairs, TwinPairs):
+            indices, states = self._twins["indices"].numpy(), self._twins["states"].numpy()
+            self._pairs = TwinPairs(self._pairs.stage, take(self.real, indices), states)
+        return self._pairs
 
     def _learn_answers(self, pixels: Tensor, plain: Tensor, masks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """real_to_sim's image patches, and for each image its loss and its mask loss."""
@@ -95,39 +89,43 @@ class AnchoredCycleGan(CycleGan):
             patches, logits = self._to_sim.image_patches(features, pixels), self._to_sim.mask_logits(features)
         return patches, *losses.paired(patches, logits, plain, masks)
 
+    def _error(self, rng: np.random.Generator) -> Tensor:
+        """On pairs with known answers, mostly real frames that are disturbed as no training step had them."""
+        pairs = self._twin_pairs()
+        batches = [pairs.twins(16, rng, disturbed=True) for _ in range(3)] + [pairs.randomized(16, rng)]
+        return torch.cat([torch.add(*self._learn_answers(*self._encoded(batch))[1:]) for batch in batches]).mean()
+
     def _generator_losses(self, step: int, rng: np.random.Generator) -> tuple[dict[str, Tensor], Judged]:
         if step < _WARM_UP_SHARE * self.spec.steps:
-            _, errors, mask_errors = self._learn_answers(*self._pairs(self.sim(_WARM_UP_BATCH, rng), _WARM_UP_BATCH))
+            _, errors, mask_errors = self._learn_answers(*self._encoded(self._pairs.randomized(_WARM_UP_BATCH, rng)))
             return {"randomized": errors.mean(), "mask": mask_errors.mean()}, {}
-        if not self._twins:
-            self._match_twins()
-        real, twin, twin_masks = self._sample_twins(rng)
-        randomized, plain, masks = self._pairs(self.sim(_RANDOMIZED + _CYCLED + 1, rng), _RANDOMIZED)
-        to_real = self.generators.sim_to_real
-
+        # sim_to_real and the critics matter less, and learn in every other step.
+        pairs, to_real, is_whole = self._twin_pairs(), self.generators.sim_to_real, step % 2 == 1
+        real, twin, _ = calm = self._encoded(pairs.twins(_TWINS_TO_REAL if is_whole else 1, rng))
+        disturbed = self._encoded(pairs.twins(_BATCH["twins"] - 1, rng, disturbed=True))
+        _, plain, masks = self._encoded(pairs.plain(_BATCH["cycle_sim"] + 1, rng))
         # Each half of a cycle learns alone. Joined, the generators would agree on hidden codes, not on the picture.
-        with fast_math():
-            fake_real = to_real(plain[_RANDOMIZED:-1])
-        inputs = torch.cat([augment.relight(torch.cat([real, fake_real.detach()])), randomized, plain[-1:]])
-        order = [*range(_RANDOMIZED, _RANDOMIZED + _CYCLED), *range(_RANDOMIZED), -1]
-        answers = torch.cat([twin, plain[order]]), torch.cat([twin_masks, masks[order]])
-        patches, errors, mask_errors = self._learn_answers(inputs, *answers)
-        kinds = (errors / len(errors)).split([_TWINS, _CYCLED, _RANDOMIZED, 1])
-        terms = {
-            name: kind.sum()
-            for name, kind in zip(("twins", "cycle_sim", "randomized", "identity_sim"), kinds, strict=True)
+        with fast_math(), torch.set_grad_enabled(is_whole):
+            fake_real = to_real(plain[:-1])
+        lessons = {
+            "twins": [torch.cat([first[:1], others]) for first, others in zip(calm, disturbed, strict=True)],
+            "repainted": self._encoded(pairs.repainted(_BATCH["repainted"], rng)),
+            "cycle_sim": [augment.relight(fake_real.detach()), plain[:-1], masks[:-1]],
+            "randomized": self._encoded(pairs.randomized(_BATCH["randomized"], rng)),
+            "identity_sim": [plain[-1:], plain[-1:], masks[-1:]],
         }
+        patches, errors, mask_errors = self._learn_answers(*map(torch.cat, zip(*lessons.values(), strict=True)))
+        shares = (errors / len(errors)).split([_BATCH[name] for name in lessons])
+        terms = {name: share.sum() for name, share in zip(lessons, shares, strict=True)} | {"mask": mask_errors.mean()}
+        if not is_whole:
+            return terms, {}
 
-        fake_sim = from_patches(patches[:2], real.shape[2:])
+        fake_sim = from_patches(patches[:1], real.shape[2:])
         with fast_math():
-            from_twin, back, same = to_real(torch.cat([twin[2:], fake_sim[:1].detach(), real[:1]])).split(
-                [_TWINS - 2, 1, 1]
-            )
+            from_twin, back, same = to_real(torch.cat([twin, fake_sim.detach(), real[:1]])).split([len(twin), 1, 1])
         terms |= {
-            "mask": mask_errors.mean(),
-            "twins_real": losses.absolute(from_twin, real[2:]),
+            "twins_real": losses.absolute(from_twin, real),
             "cycle_real": losses.absolute(back, real[:1]) / len(from_twin),
             "identity_real": _IDENTITY * losses.absolute(same, real[:1]),
         }
-        true_sim = encode(self._unpaired_sim(2, rng).plain, self.image) if self._unpaired_sim else plain[:2]
-        return terms, {"real": (real[:3], fake_real[:3]), "sim": (true_sim, fake_sim)}
+        return terms, {"real": (real, fake_real), "sim": (encode(self.sim(1, rng).plain, self.image), fake_sim)}

@@ -1,5 +1,6 @@
 """The CycleGAN as a Lightning module, for two sets of unpaired frames."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import cast
 
@@ -19,6 +20,8 @@ from real2sim.models.tensors import encode, fast_math
 from real2sim.models.training import reseed
 
 _DOMAINS = ("real", "sim")
+_CHECKED = 16
+_STRUCTURE_SHARE = 0.3
 # For each domain: true images, and generated ones.
 Judged = dict[str, tuple[Tensor, Tensor]]
 
@@ -49,6 +52,8 @@ class CycleGan(lightning.LightningModule):
     :param real: the prepared real frames, as stored images.
     """
 
+    least_error: Tensor
+
     def __init__(self, spec: TranslatorSpec, real: dict[str, np.ndarray], sim: SimSource) -> None:
         super().__init__()
         self.automatic_optimization = False
@@ -63,6 +68,8 @@ class CycleGan(lightning.LightningModule):
         self.pools = nn.ModuleDict(
             {domain: ImagePool(image.channels, image.height, image.width) for domain in _DOMAINS}
         )
+        self.best = deepcopy(self.generators)  # The ones to save.
+        self.register_buffer("least_error", torch.tensor(torch.inf))
         self._critic_optimizer = Adam(self.critics.parameters(), betas=(0.5, 0.999), fused=True)
         self._generator_optimizers: list[Optimizer] = (
             muon_and_adam(self.generators)
@@ -78,6 +85,24 @@ class CycleGan(lightning.LightningModule):
         shift[3:] = 0  # Depth stays metric.
         cast(SmallGenerator, self.generators.real_to_sim).start_by_adding(shift)
         cast(SmallGenerator, self.generators.sim_to_real).start_by_adding(-shift)
+
+    @torch.no_grad()
+    def keep_if_best(self) -> float:
+        """Returns how badly real_to_sim does now, by a measure that needs no label. The reference keeps its last."""
+        error = self._error(np.random.default_rng(0))
+        if error <= self.least_error or self.spec.preset == "reference":
+            self.least_error.copy_(error)
+            self.best.load_state_dict(self.generators.state_dict())
+        return float(error)
+
+    def _error(self, rng: np.random.Generator) -> Tensor:
+        """Edges that moved, and colours that are not yet the sim domain's."""
+        real = encode(take(self.real, rng.integers(len(self.real["rgb"]), size=_CHECKED)), self.image)
+        with fast_math():
+            fake = self.generators.real_to_sim(real).float()
+        sim = encode(self.sim(_CHECKED, rng).plain, self.image)
+        colours = (pixels.transpose(0, 1).flatten(1)[:, ::7].sort().values for pixels in (fake, sim))
+        return losses.absolute(*colours) + _STRUCTURE_SHARE * losses.structure(fake, real)
 
     def configure_optimizers(self) -> list[Optimizer]:
         return [*self._generator_optimizers, self._critic_optimizer]

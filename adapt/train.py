@@ -17,9 +17,11 @@ from real2sim.adapt.anchored import AnchoredCycleGan
 from real2sim.adapt.cyclegan import CycleGan, take
 from real2sim.core.progress import Report, progress
 from real2sim.core.runs import MODEL_FILE, make_folder, replacing
-from real2sim.core.sim_batch import SimBatch, SimSource, TwinSource
+from real2sim.core.sim_batch import SimBatch
 from real2sim.models.checkpoint import TranslatorSpec
 from real2sim.models.training import TrainingRun, reseed
+from real2sim.sim.pairs import ScenePairs
+from real2sim.sim.stage import Stage
 
 _GRIDS = 10
 _GRID_COLUMNS = 8
@@ -44,6 +46,8 @@ class _Watcher(lightning.Callback):
             for name, loss in outputs.items():
                 run.log.add_scalar(f"loss/{name}", loss, done)
         if done * _GRIDS % steps < _GRIDS:
+            if 2 * done >= steps:
+                run.log.add_scalar("check/error", self._gan.keep_if_best(), done)
             grid = picture_grid(self._gan)
             run.log.add_image("real, to sim, back; sim, to real, back", grid, done, dataformats="HWC")
             with replacing(run.folder / "pictures" / f"{done:06d}.png") as path:
@@ -75,7 +79,6 @@ def train_translator(
     spec: TranslatorSpec,
     real: dict[str, np.ndarray],
     sim_frames: dict[str, np.ndarray] | None,
-    simulator: tuple[SimSource, TwinSource] | None,
     *,
     resume: bool,
 ) -> None:
@@ -87,10 +90,9 @@ def train_translator(
 
     reseed(spec.seed, 0)
     gan: CycleGan
-    if simulator and spec.anchored:
-        gan = AnchoredCycleGan(spec, real, *simulator, from_folder if sim_frames else None)
-    else:
-        gan = CycleGan(spec, real, simulator[0] if simulator and not sim_frames else from_folder)
+    pairs = ScenePairs(Stage(spec.scene), real) if spec.scene else None
+    sim = pairs.plain if pairs and not sim_frames else from_folder
+    gan = AnchoredCycleGan(spec, real, sim, pairs) if pairs and spec.anchored else CycleGan(spec, real, sim)
     parts = {"networks": gan} | {f"optimizer_{index}": part for index, part in enumerate(gan.configure_optimizers())}
     with (
         TrainingRun(folder, spec, parts, resume=resume) as run,
@@ -111,4 +113,4 @@ def train_translator(
             enable_model_summary=False,
         )
         trainer.fit(gan, range(run.first_step, spec.steps))
-        run.finish(gan.generators)
+        run.finish(gan.best)

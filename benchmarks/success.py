@@ -3,15 +3,13 @@
 Run it again with the same OUT to go on after a stop.
 """
 
-import json
 import shutil
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import tyro
-from commands import run_command
+from commands import kept, run_command
 
 from real2sim.api.demo import train_baselines
 from real2sim.cli.summary import summarise
@@ -20,12 +18,6 @@ from real2sim.evaluation.score import score
 from real2sim.sim.scenes import load_scene
 
 _UNSEEN_RIGS = (10, 11, 12)  # Tuning used rigs 0-9.
-
-
-def kept(path: Path, measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    if not path.exists():
-        path.write_text(json.dumps(measure()))
-    return dict(json.loads(path.read_text()))
 
 
 def demo(scene: str, folder: Path, rig: int) -> dict[str, Any]:

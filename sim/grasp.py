@@ -148,6 +148,23 @@ class GraspWorld(World):
         poses[:, _YAW] = rng.uniform(-1, 1, count) * skill.turn_limits_rad()[1]
         return poses
 
+    def search_poses(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        poses = self.likely_poses(rng, count)
+        poses[:, 5] = self.skill.table_height_m + self._resting_heights_m[poses[:, _KIND].astype(int)]
+        return poses
+
+    def held_poses(self, poses: np.ndarray) -> np.ndarray:
+        held = poses.copy()
+        gripping = (poses[:, _OPENING] > 2 * _EMPTY_OPENING_M) & (poses[:, _OPENING] < 0.8 * self.skill.opening_m)
+        held[gripping, _OBJECT], held[gripping, _OBJECT_YAW] = poses[gripping, _TIP], poses[gripping, _YAW]
+        return held
+
+    def expected_poses(self, poses: np.ndarray, layout: PoseLayout) -> np.ndarray:
+        expected = super().expected_poses(poses, layout)
+        lifted = poses[:, 5] > expected[:, 5] + 4 * layout.spread[5]
+        expected[lifted, 5] = poses[lifted, 2]
+        return expected
+
     def pose(self, poses: np.ndarray) -> None:
         poses = poses.copy()
         poses[:, _OPENING] = poses[:, _OPENING].clip(0, self.skill.opening_m)
@@ -163,6 +180,5 @@ class GraspWorld(World):
             usual=np.array([*far_m, *behind_m, resting_m, skill.opening_m, 0, 0, 0]),
             spread=np.array([1, 1, 1, 1e4, 1e4, pixel_m, 1, 100, skill.turn_limits_rad()[1], 100]),
             things=([0, 1, 2, _OPENING, _YAW], [3, 4, 5, _OBJECT_YAW, _KIND]),
-            placing=7,
             search_px=2,
         )

@@ -122,6 +122,5 @@ class InsertionWorld(World):
             usual=np.zeros(6),
             spread=np.array([1, 1, 1, *self.skill.grip_error_m]) / 2,
             things=([0, 1, 2],),
-            placing=3,
             search_px=4,
         )

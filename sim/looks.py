@@ -64,13 +64,16 @@ def _standing_out(ground: np.ndarray, least: float, rng: np.random.Generator) ->
 
 
 class LookSampler:
-    """Makes the scene's renderer, and the looks to draw with it."""
+    """Makes the scene's renderer, and the looks to draw with it.
 
-    def __init__(self, scene: Scene, world: World) -> None:
+    :param extra_labels: for each geom and then the background, what to add to its `Part` in a label image.
+    """
+
+    def __init__(self, scene: Scene, world: World, extra_labels: np.ndarray | int = 0) -> None:
         model, self._spread, self._target_is_hole = world.model, scene.randomization, world.target_is_hole
         geom_parts = material_parts(scene, model, np.append(model.geom_matid, -1))
-        self.renderer = Renderer(model, texture_bank(), geom_parts)
-        self._parts = material_parts(scene, model, self.renderer.surface_material)
+        self.renderer = Renderer(model, texture_bank(), geom_parts + extra_labels)
+        self.surface_parts = material_parts(scene, model, self.renderer.surface_material)
         self._host = int(
             np.argmax(self.renderer.surface_material == find_id(model, "material", scene.parts.fixture[0]))
         )
@@ -86,9 +89,9 @@ class LookSampler:
     def sample(self, kinds: np.ndarray, rng: np.random.Generator) -> Looks:
         """One look for each `Look` in `kinds`."""
         surfaces, lights = self._model_look.take(np.zeros(len(kinds), int))
-        surfaces[np.ix_(kinds != Look.COVERED, self._parts == Part.COVER, [layout.ALPHA])] = 0
+        surfaces[np.ix_(kinds != Look.COVERED, self.surface_parts == Part.COVER, [layout.ALPHA])] = 0
         if len(recoloured := np.flatnonzero(kinds == Look.RECOLOURED)):
-            painted = np.flatnonzero(self._parts == (Part.FIXTURE if self._target_is_hole else Part.TARGET))
+            painted = np.flatnonzero(self.surface_parts == (Part.FIXTURE if self._target_is_hole else Part.TARGET))
             surfaces[recoloured[:, None], painted, :3] = rng.uniform(0.15, 1, (len(recoloured), len(painted), 3))
         for kind, severity in _SEVERITIES.items():
             if len(wild := np.flatnonzero(kinds == kind)):
@@ -104,7 +107,7 @@ class LookSampler:
         # Real parts are often cut from one material, and then only their shading tells them apart.
         like_host = (rng.random(shape) < severity.camouflage)[..., None]
         colours = np.where(like_host, colours[:, self._host, None] * rng.uniform(0.7, 1.1, (*shape, 1)), colours)
-        target, host = self._parts == Part.TARGET, colours[:, self._host, None]
+        target, host = self.surface_parts == Part.TARGET, colours[:, self._host, None]
         inside = target & self._target_is_hole
         if self._target_is_hole:  # Its inside is its surroundings in shadow.
             colours[:, target] = host * rng.uniform(0.02, severity.lightest_hole, (count, 1, 1))

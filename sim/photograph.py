@@ -38,6 +38,34 @@ def _cluttered(rgb: np.ndarray, parts: np.ndarray, rng: np.random.Generator) -> 
     return cv2.copyTo(rgb, (parts > Part.FIXTURE).view(np.uint8), painted)
 
 
+def exposed(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A camera sets its exposure for the scene, so dark materials do not make dark frames."""
+    return cv2.convertScaleAbs(rgb, alpha=rng.uniform(70, 150) / max(np.mean(cv2.mean(rgb)[:3]), 5))
+
+
+def recoloured(rgb: np.ndarray, parts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each part gets its own brightness and tint."""
+    logs = rng.normal(0, 0.2) + rng.random() * (rng.normal(0, 0.2, (len(Part), 1)) + rng.normal(0, 0.2, (len(Part), 3)))
+    # Blurred as a real outline is. A sharp one would give the answer away.
+    gains = cv2.blur(np.exp(logs, dtype=np.float32).take(parts, axis=0), (3, 3))
+    return cv2.convertScaleAbs(rgb * gains)
+
+
+def obstruct(rgb: np.ndarray, depth_m: np.ndarray | None, rng: np.random.Generator) -> None:
+    """Hang a few lines and scraps in front of everything, in place."""
+    height, width = rgb.shape[:2]
+    cover = np.zeros((height, width), np.uint8)
+    for kind, x, y, turn, length, thickness in rng.random((rng.integers(1, 8), 6)).tolist():
+        size = (3, 0.006 + 0.025 * thickness) if kind < 0.4 else (0.03 + 0.08 * length, 0.02 + 0.05 * thickness)
+        corners = cv2.boxPoints(((x * width, y * height), (size[0] * width, size[1] * width), 180 * turn))
+        cv2.fillConvexPoly(cover, (16 * corners).astype(np.int32), 255, cv2.LINE_8, 4)
+    share = cv2.GaussianBlur(cover, (3, 3), 0.6) / np.float32(255)
+    paint = np.full_like(rgb, 255 * rng.random() * (1 - rng.random() * rng.random(3)))
+    rgb[:] = cv2.blendLinear(paint, rgb, share, 1 - share)
+    if depth_m is not None:
+        depth_m[cover > 0] = np.median(depth_m[::8, ::8]) * rng.uniform(0.2, 0.8)
+
+
 def _light(casters: np.ndarray, depth_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(H, W) gains. `casters` marks what throws a shadow."""
     height, width = casters.shape
@@ -60,16 +88,14 @@ def through_camera(rgb: np.ndarray, rng: np.random.Generator, light: np.ndarray 
     height, width = rgb.shape[:2]
     speckle, noise, blur_px = rng.random(3).tolist()
     gain = light * (1 + 0.35 * speckle**2 * _grain(height, width, rng))
-    exposed = rgb * cv2.cvtColor(gain, cv2.COLOR_GRAY2RGB)
-    exposed = cv2.scaleAdd(_grain(height, 3 * width, rng).reshape(rgb.shape), 12 * noise**2, exposed)
-    return cv2.convertScaleAbs(cv2.GaussianBlur(exposed, (5, 5), 0.45 + 0.65 * blur_px))
+    lit = rgb * cv2.cvtColor(gain, cv2.COLOR_GRAY2RGB)
+    lit = cv2.scaleAdd(_grain(height, 3 * width, rng).reshape(rgb.shape), 12 * noise**2, lit)
+    return cv2.convertScaleAbs(cv2.GaussianBlur(lit, (5, 5), 0.45 + 0.65 * blur_px))
 
 
 def photograph(
     rgb: np.ndarray, parts: np.ndarray, depth_m: np.ndarray, rng: np.random.Generator, *, target_casts_shadow: bool
 ) -> np.ndarray:
     """rgb: (H, W, 3) uint8. parts, depth_m: (H, W). Nothing moves."""
-    # A camera sets its exposure for the scene, so dark materials do not make dark frames.
-    rgb = cv2.convertScaleAbs(rgb, alpha=rng.uniform(70, 150) / max(np.mean(cv2.mean(rgb)[:3]), 5))
     casters = (parts == Part.HELD) | (target_casts_shadow & (parts == Part.TARGET))
     return through_camera(_cluttered(rgb, parts, rng), rng, _light(casters, depth_m, rng))

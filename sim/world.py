@@ -16,8 +16,7 @@ class PoseLayout(NamedTuple):
     usual: np.ndarray  # (K,): where nothing is known. Each searched thing is then out of the way of the others.
     spread: np.ndarray  # (K,): how far a column may be expected to stray from `usual`.
     things: tuple[list[int], ...]  # The columns of each thing that moves by itself, the largest first.
-    placing: int  # So many of the first columns say where the things are.
-    search_px: int  # The coarsest detail that still shows the smallest of them.
+    search_px: int  # The coarsest detail that still shows the smallest of them, in an image about 128 px wide.
 
 
 class World(ABC):
@@ -70,6 +69,14 @@ class World(ABC):
     def search_poses(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """First guesses for what a recorded frame shows."""
         return self.likely_poses(rng, count)
+
+    def held_poses(self, poses: np.ndarray) -> np.ndarray:
+        """With the object in the gripper wherever it could be. One camera hardly tells that from its lying behind."""
+        return poses
+
+    def expected_poses(self, poses: np.ndarray, layout: PoseLayout) -> np.ndarray:
+        """What a fit that starts from `poses` is drawn towards, as firmly as the layout's `spread` says."""
+        return np.tile(layout.usual, (len(poses), 1))
 
     @abstractmethod
     def pose(self, poses: np.ndarray) -> None:

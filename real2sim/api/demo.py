@@ -16,6 +16,7 @@ from real2sim.core.runs import make_empty_folder
 if TYPE_CHECKING:
     from real2sim.models.pipeline import Pipeline
 
+_EXAMINED_FRAMES = 48
 # Name, folder and tasks of the policies that run with no translator.
 _BASELINES = (
     ("Plain-look policy (task 2), no translator", "plain-policy", ("2",)),
@@ -62,7 +63,10 @@ def demo(
     from real2sim.cell.proof import require_solvable
     from real2sim.evaluation.demo_page import FirstEpisode, write_demo_page
     from real2sim.evaluation.on_rig import evaluate_on_rig
+    from real2sim.evaluation.report import findings
+    from real2sim.frames.source import open_frames
     from real2sim.models.pipeline import Pipeline
+    from real2sim.models.translator import Translator
     from real2sim.sim.scenes import load_scene
 
     cell = load_scene(scene)
@@ -85,6 +89,8 @@ def demo(
     pipeline, first_episode = Pipeline(policy, translator), FirstEpisode()
     result = evaluate_on_rig(cell, pipeline, rig, episodes, seed, [first_episode])
     marks_s["Rig episodes"] = time.monotonic()
+    shown, examined = findings(Translator.load(translator), open_frames(real), _EXAMINED_FRAMES, pipeline)
+    marks_s["Examining the translator"] = time.monotonic()
 
     others = {}
     if baselines:
@@ -94,8 +100,7 @@ def demo(
     times_s = list(marks_s.values())
     stages_s = {stage: end - start for stage, start, end in zip(list(marks_s)[1:], times_s, times_s[1:], strict=False)}
     page = out / "report.html"
-    write_demo_page(
-        page, rig, pipeline, real, first_episode, {"Mixed policy with translator": result} | others, stages_s
-    )
+    write_demo_page(page, rig, cell, shown, first_episode, {"Mixed policy with translator": result} | others, stages_s)
     extras = {"stages_s": stages_s, "out": str(out), "report": str(page)} | ({"baselines": others} if others else {})
-    return {"on": f"rig:{rig}"} | result | {"seconds": times_s[-1] - times_s[0]} | extras
+    verdict = {key: examined[key] for key in ("verdict", "faults")}
+    return {"on": f"rig:{rig}"} | result | verdict | {"seconds": times_s[-1] - times_s[0]} | extras

@@ -15,16 +15,16 @@ from real2sim.core.runs import check_training_folder
 if TYPE_CHECKING:
     import numpy as np
 
-    from real2sim.core.devices import Origin
     from real2sim.core.scene import Scene
+    from real2sim.frames.source import FrameFiles
     from real2sim.models.preparation import Preparation
 
 # Steps and learning rate of each way to train.
-RECIPES = {"scene": (2200, 0.012), "folders": (1000, 0.0007), "reference": (40_000, 0.0002)}
+RECIPES = {"scene": (2800, 0.012), "folders": (1000, 0.0007), "reference": (40_000, 0.0002)}
 _MOST_PIXELS = 2000 * 128 * 128  # Of each domain, held in memory. More frames are thinned evenly.
 
 
-def _find_domain(name: str) -> Path | None:
+def find_domain(name: str) -> Path | None:
     """A folder under data/, or any path. None for the names that stand for the rig and the scene when there is none."""
     from real2sim.frames.search import source_exists
 
@@ -37,7 +37,7 @@ def _find_domain(name: str) -> Path | None:
     return None
 
 
-def _rig_recording(scene: str, cell: "Scene") -> Path:
+def rig_recording(scene: str, cell: "Scene") -> Path:
     """Frames of rig 0, recorded on first use."""
     folder = Path("data") / f"rig-{cell.name}-{cell.fingerprint()}"
     say(f"There is no data/real, so this trains on the rig, a simulated stand-in for a real cell. Its frames: {folder}")
@@ -51,7 +51,7 @@ def _rig_recording(scene: str, cell: "Scene") -> Path:
 
 def _load(
     source: Path, domain: Literal["real", "sim"], preparation: "Preparation", depth_scale_m: float | None
-) -> "tuple[dict[str, np.ndarray], Origin]":
+) -> "tuple[dict[str, np.ndarray], FrameFiles]":
     from real2sim.frames.search import domain_folder
     from real2sim.frames.source import open_frames
 
@@ -59,7 +59,7 @@ def _load(
     files, image = open_frames(path, depth_scale_m), preparation.image
     images = preparation.batch(files.spread(_MOST_PIXELS // (image.width * image.height), image))
     say(f"Using {len(images['rgb'])} of the {len(files)} {'rig ' * (files.origin == 'rig')}frames in {path}.")
-    return images, files.origin
+    return images, files
 
 
 def train_cyclegan(
@@ -83,7 +83,7 @@ def train_cyclegan(
     :param domains: the real and the sim frames, each a folder under data/ or any path. With no such folder, real
         means the rig and sim means the scene's renders.
     :param scene: a built-in scene or a scene file. By default insertion, or none if the sim domain is a folder.
-    :param steps: by default 2200 with a scene, 1000 without, and 40000 for the reference preset.
+    :param steps: by default 2800 with a scene, 1000 without, and 40000 for the reference preset.
     :param out: by default checkpoints/SCENE/translator.
     :param seed: the same seed gives the same weights on the same machine.
     :param resume: continue a stopped run. Give the flags that it was started with.
@@ -105,7 +105,7 @@ def train_cyclegan(
     require_seed(seed)
     if domains[0] == "sim" or domains[1] == "real":
         raise InputError("--domains takes the real frames first and the sim frames second. Swap them.")
-    real_path, sim_path = (_find_domain(str(name)) for name in domains)
+    real_path, sim_path = (find_domain(str(name)) for name in domains)
     cell = load_scene(scene or DEFAULT_SCENE) if scene or not (real_path and sim_path) else None
     if cell and (size or depth_range):
         raise InputError("The scene sets the image's size and depth. Leave out --size and --depth-range.")
@@ -115,14 +115,14 @@ def train_cyclegan(
     has_work = check_training_folder(out, resume=resume, overwrite=overwrite)
     if has_work and cell:
         require_solvable(cell)
-        real_path = real_path or _rig_recording(scene or DEFAULT_SCENE, cell)
+        real_path = real_path or rig_recording(scene or DEFAULT_SCENE, cell)
 
     from real2sim.models.checkpoint import TranslatorSpec, read_spec
     from real2sim.models.preparation import Preparation
 
     if has_work and real_path:
         preparation = Preparation.for_scene(cell, flip_real) if cell else Preparation(image=image, flip=flip_real)
-        real, origin = _load(real_path, "real", preparation, depth_scale)
+        real, files = _load(real_path, "real", preparation, depth_scale)
         sim = _load(sim_path, "sim", Preparation(image=image), depth_scale)[0] if sim_path else {}
         digest = hashlib.sha256()
         for array in (*real.values(), *sim.values()):
@@ -135,16 +135,14 @@ def train_cyclegan(
             preset=preset,
             scene=cell,
             preparation=preparation,
-            origin=origin,
+            origin=files.origin,
+            capture=files.capture_settings(),
             frames_sha256=digest.hexdigest(),
         )
 
         from real2sim.adapt.train import train_translator
-        from real2sim.sim.pairs import ScenePairs
-        from real2sim.sim.twins import TwinFinder
 
-        simulator = (ScenePairs(cell), TwinFinder(cell).twins) if cell else None
-        train_translator(out, spec, real, sim or None, simulator, resume=resume)
+        train_translator(out, spec, real, sim or None, resume=resume)
     else:
         say(f"The run in {out} is already finished.")
     return {"steps": read_spec(out, TranslatorSpec)[0].steps, "seconds": time.monotonic() - started_s, "out": str(out)}

@@ -29,6 +29,13 @@ _SHOWN = (
     "real_to_sim",
     "sim_to_real",
     "action_difference",
+    "shift_px",
+    "shift_mm",
+    "jitter_px",
+    "lost_rate",
+    "invented_rate",
+    "camera_moved_px",
+    "verdict",
     "steps",
     "mean_steps",
     "episodes_done",
@@ -57,6 +64,9 @@ def summarise(result: dict[str, Any]) -> str:
     lines = [f"{_rates(result)}, with 95% intervals"] if "success_rate" in result else []
     lines += [f"  task {task}: {_rates(score)}" for task, score in result.get("tasks", {}).items()]
     lines += [f"  {name}: {_rates(score)}" for name, score in result.get("baselines", {}).items()]
+    for name, place_m in result.get("positions_m", {}).items():
+        lines.append(f"{name}: " + ("{:+.5f} {:+.5f} {:+.5f} m".format(*place_m) if place_m else "no object"))
+    lines += [f"{fault['finding']} {fault['next_step']}" for fault in result.get("faults", ())]
     for key in _SHOWN:
         if (value := result.get(key)) is not None:
             lines.append(f"{key}: {value:.5g}" if isinstance(value, float) else f"{key}: {value}")

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from real2sim.core.scene import Scene
 from real2sim.deploy.loop import Step
-from real2sim.evaluation.page import Figure, write_page
-from real2sim.frames.source import open_frames
-from real2sim.models.pipeline import Pipeline
+from real2sim.evaluation.page import Figure, Findings, write_page
 from real2sim.sim.simulator import Simulator
 
 _COLUMNS = 8
@@ -31,8 +30,8 @@ class FirstEpisode:
 def write_demo_page(
     path: Path,
     rig_seed: int,
-    pipeline: Pipeline,
-    recording: Path,
+    scene: Scene,
+    findings: Findings,
     first_episode: FirstEpisode,
     scores: Mapping[str, Mapping[str, Any]],
     seconds: Mapping[str, float],
@@ -44,21 +43,11 @@ def write_demo_page(
         "→ sim": [decision.seen for decision in decisions if decision.seen is not None],
     }
     figures = [Figure("The first episode", "From start to end. The policy sees only the lower row.", episode)]
-    if pipeline.translator:
-        real = pipeline.preparation.batch(open_frames(recording).spread(_COLUMNS))
-        sim = Simulator(pipeline.scene, [2] * _COLUMNS, seed=0).render()
-        there_and_back = pipeline.translator.generators.there_and_back
-        real_rows = dict(zip(("rig", "→ sim", "back"), there_and_back(real, "sim"), strict=True))
-        sim_rows = dict(zip(("sim", "→ rig", "back"), there_and_back(sim, "real"), strict=True))
-        figures += [
-            Figure("Recorded frames, translated", "Every part should stay where it is.", real_rows),
-            Figure("Simulator frames, translated", "Task 5 trains on the second row, task 6 on the third.", sim_rows),
-        ]
-    wild = Simulator(pipeline.scene, [4] * _COLUMNS, seed=0).render()["rgb"]
+    wild = Simulator(scene, [4] * _COLUMNS, seed=0).render()["rgb"]
     figures.append(Figure("Randomized frames", "What the policy trains on in task 4.", {"task 4": wild}))
     summary = (
         f"These are results on rig {rig_seed}, a path-traced stand-in for a work cell, and not on a real robot. "
         "Training saw its unlabelled frames and nothing else. The scored episodes start where no recorded one did. "
-        f"A success is clean if {pipeline.scene.skill.clean_means}."
+        f"A success is clean if {scene.skill.clean_means}."
     )
-    write_page(path, f"real2sim demo: {pipeline.scene.name}", summary, scores, figures, seconds)
+    write_page(path, f"real2sim demo: {scene.name}", summary, findings, scores, figures, seconds)

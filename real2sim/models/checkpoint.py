@@ -9,6 +9,7 @@ import safetensors.torch
 from pydantic import Field
 from torch import nn
 
+from real2sim.core.capture import CaptureSettings
 from real2sim.core.devices import Origin
 from real2sim.core.errors import InputError
 from real2sim.core.runs import MODEL_FILE, RESUME_FILE, replacing
@@ -38,6 +39,7 @@ class TranslatorSpec(Training):
     preparation: Preparation
     origin: Origin
     frames_sha256: str
+    capture: CaptureSettings | None = None  # Of the live camera that recorded the frames.
     imported: dict[Domain, Imported] | None = None  # By the domain that each generator translates to.
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import torch
@@ -12,13 +12,13 @@ from torch.nn import functional
 
 from real2sim.core.camera import ImageFormat
 from real2sim.core.errors import InputError
-from real2sim.core.scene import Part
 from real2sim.core.schema import Settings
 from real2sim.models.tensors import as_arrays, decode_tensors, encode
 
 Domain = Literal["sim", "real"]
 Preset = Literal["small", "reference"]
-MASKED_PARTS = (Part.TARGET, Part.HELD)
+_MASKS = 2  # The target and what is held.
+_SURE_LOGIT = 2.5  # Training weights the target's surroundings more, which raises the logits of doubtful ones.
 PATCH_PX = 4
 # Colours need far smaller numbers than logits. These let both heads learn at one rate.
 _IMAGE_SCALE, _LOGIT_SCALE = 0.25, 4
@@ -76,7 +76,7 @@ class SmallGenerator(nn.Module):
         last_activation = nn.LeakyReLU(0.2, inplace=True) if residual else nn.ReLU(inplace=True)
         self.widen = nn.Sequential(nn.Conv2d(32, 64, 1), last_activation)
         self.head = _head(channels)
-        self.mask_head = _head(len(MASKED_PARTS)) if masks else None
+        self.mask_head = _head(_MASKS) if masks else None
 
     def features(self, pixels: Tensor) -> Tensor:
         """(N, H / 4, W / 4, 64), for `image_patches` and `mask_logits`."""
@@ -98,7 +98,7 @@ class SmallGenerator(nn.Module):
         return torch.addcmul(change, to_patches(pixels), self._carried) if self._carries else change
 
     def mask_logits(self, features: Tensor) -> Tensor:
-        """In patches, with a channel for each of MASKED_PARTS."""
+        """In patches, with a channel for the target and one for what is held."""
         if self.mask_head is None:
             raise ValueError("Only a generator that was trained with a scene has a mask head.")
         return self.mask_head(features) * _LOGIT_SCALE
@@ -192,6 +192,8 @@ class Generators(nn.Module):
     :param imported: by the domain that each translates to.
     """
 
+    mount: Tensor
+
     def __init__(
         self, preset: Preset, image: ImageFormat, *, anchored: bool, imported: Mapping[Domain, Imported] | None = None
     ) -> None:
@@ -207,6 +209,9 @@ class Generators(nn.Module):
         else:
             self.real_to_sim = SmallGenerator(channels, residual=not anchored, masks=anchored)
             self.sim_to_real = SmallGenerator(channels, residual=not anchored, masks=False)
+        if anchored:  # How the real camera is off the scene's: a rotation vector and a shift, as the twins found it.
+            self.register_buffer("mount", torch.zeros(6))
+        self._anchored = anchored
         self.to(memory_format=torch.channels_last)
 
     def towards(self, domain: Domain) -> nn.Module:
@@ -217,6 +222,16 @@ class Generators(nn.Module):
     def tensors(self, images: Mapping[str, np.ndarray | Tensor], to: Domain) -> dict[str, Tensor]:
         """`translate`, in a form that an export can trace."""
         return decode_tensors(self.towards(to)(encode(images, self.image)), self.image)
+
+    def look(self, images: Mapping[str, np.ndarray | Tensor]) -> tuple[dict[str, Tensor], Tensor | None]:
+        """The translations to sim and, if there is a mask head, (N,) whether each image shows the target."""
+        if not self._anchored:
+            return self.tensors(images, "sim"), None
+        generator, pixels = cast(SmallGenerator, self.real_to_sim), encode(images, self.image)
+        features = generator.features(pixels)
+        translated = from_patches(generator.image_patches(features, pixels), pixels.shape[2:])
+        surest = generator.mask_logits(features)[..., ::_MASKS].amax(dim=(1, 2, 3))
+        return decode_tensors(translated, self.image), surest > _SURE_LOGIT
 
     @torch.no_grad()
     def translate(self, images: Mapping[str, np.ndarray], to: Domain) -> dict[str, np.ndarray]:

@@ -57,11 +57,13 @@ class _Graph(nn.Module):
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         prepared = self._pipeline.preparation.tensors(inputs["rgb"], inputs.get("depth_m"))
-        seen = self._pipeline.see(prepared)
+        seen, shown = self._pipeline.see(prepared)
         outputs = {"action": (action := self._pipeline.act(inputs | seen))}
         for name, (slope, offset) in self._maps.items():
             value = action @ torch.from_numpy(slope) + torch.from_numpy(offset)
             outputs[name] = value > 0 if name == "close" else value
+        if shown is not None:
+            outputs["sees_target"] = shown
         return outputs | _prefixed("prepared", prepared) | (_prefixed("seen", seen) if self.generators else {})
 
 
@@ -133,7 +135,7 @@ def check_onnx(pipeline: Pipeline, path: Path, size_px: Size, depth_size_px: Siz
         expected = _prefixed("prepared", prepared)
         theirs = as_tensors({key: outputs[f"prepared_{key}"] for key in prepared})
         if pipeline.translator:
-            expected |= _prefixed("seen", pipeline.see(theirs))
+            expected |= _prefixed("seen", pipeline.see(theirs)[0])
             theirs = as_tensors({key: outputs[f"seen_{key}"] for key in prepared})
         expected["action"] = pipeline.act(given | theirs)
         for name, value in (as_arrays(expected) | _motion(pipeline.scene.skill, outputs["action"])).items():
@@ -143,6 +145,6 @@ def check_onnx(pipeline: Pipeline, path: Path, size_px: Size, depth_size_px: Siz
                     f"ONNX Runtime's {name} differs from torch's by {difference:.3g}, and at most {most:g} is allowed, "
                     "so the file was not kept. Install the versions in constraints.txt, and export again."
                 )
-        action = pipeline.act(given | pipeline.see(prepared)).numpy()
+        action = pipeline.act(given | pipeline.see(prepared)[0]).numpy()
         largest = max(largest, float(np.abs(outputs["action"] - action).max()))
     return largest

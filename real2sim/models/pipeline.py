@@ -20,10 +20,11 @@ class Pipeline:
     """A policy, and the translator in front of it if there is one. Models that do not belong together are refused."""
 
     def __init__(self, policy: Path | str, translator: Path | str | None) -> None:
-        self.spec, sha256 = read_spec(Path(policy), PolicySpec)
+        self.folder = Path(policy)
+        self.spec, sha256 = read_spec(self.folder, PolicySpec)
         self.scene = self.spec.scene
         self.actor = Actor(self.scene, self.spec.network)
-        load_weights(Path(policy), sha256, self.actor)
+        load_weights(self.folder, sha256, self.actor)
         self.translator = Translator.load(translator) if translator else None
         self.preparation = Preparation.for_scene(self.scene)
         if self.translator:
@@ -36,9 +37,12 @@ class Pipeline:
                 )
             self.preparation = self.translator.spec.preparation
 
-    def see(self, prepared: dict[str, Tensor]) -> dict[str, Tensor]:
-        """The stored images that the policy is given. The live loop and an export both run this, and then `act`."""
-        return self.translator.generators.tensors(prepared, "sim") if self.translator else prepared
+    def see(self, prepared: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tensor | None]:
+        """The stored images that the policy is given, and (N,) whether each shows the target, if that is checked.
+
+        The live loop and an export both run this, and then `act`.
+        """
+        return self.translator.generators.look(prepared) if self.translator else (prepared, None)
 
     def act(self, images: Mapping[str, Tensor]) -> Tensor:
         """(N, action_size) in [-1, 1], for stored images that need no translation, and any senses under "robot"."""
@@ -54,6 +58,12 @@ class Pipeline:
     def __call__(self, frame: Frame, state: RobotState | None = None) -> Decision:
         """With no robot, the policy is told of one that rests at the start."""
         prepared, skill = self.preparation(frame), self.scene.skill
-        seen = self.see(as_tensors(prepared))
+        seen, shown = self.see(as_tensors(prepared))
         senses = torch.from_numpy(skill.senses(state or skill.resting_state())[None])
-        return Decision(self.act(seen | {"robot": senses}).numpy()[0], prepared["rgb"][0], seen["rgb"].numpy()[0])
+        return Decision(
+            self.act(seen | {"robot": senses}).numpy()[0],
+            prepared["rgb"][0],
+            seen["rgb"].numpy()[0],
+            seen["depth_m"].numpy()[0] if "depth_m" in seen else None,
+            None if shown is None else bool(shown[0]),
+        )

@@ -31,6 +31,10 @@ class Translator:
         load_weights(folder, sha256, generators)
         return cls(folder, spec, sha256, generators)
 
+    def translates_to(self, domain: Domain) -> bool:
+        """An imported translator may have one direction only."""
+        return not self.spec.imported or domain in self.spec.imported
+
     def translate(self, images: Mapping[str, np.ndarray], to: Domain) -> dict[str, np.ndarray]:
         """A batch that is already at the translator's size: "rgb" (N, H, W, 3) uint8, and "depth_m" (N, H, W)."""
         return self.generators.translate(images, to)

@@ -10,6 +10,7 @@ from real2sim.core.scene import Scene
 from real2sim.sim.shapes import Shape, box
 
 KINDS = ("background", "foreground", "light", "colour")
+ABSENT = "absent"  # The object, or the hole with its workpiece, is not drawn. It is no part of "all".
 _BRIGHTNESS = 0.5, 1.6  # Times the cell's own light. The camera's exposure stays locked.
 _TINT = 0.5  # The most that the logarithm of a reflectance changes, in each channel.
 _WIRES, _FLAKES = 2, 3
@@ -45,6 +46,8 @@ class Disturbance:
 
 
 def disturbance_kinds(name: str | None) -> frozenset[str]:
+    if name == ABSENT:
+        return frozenset([ABSENT])
     if name not in (None, "all", *KINDS):
         raise InputError(f"There is no disturbance '{name}'. Give one of: {', '.join(KINDS)}, all.")
     return frozenset(kind for kind in KINDS if name in (kind, "all"))

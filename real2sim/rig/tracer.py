@@ -8,7 +8,7 @@ import numpy as np
 
 from real2sim.core.scene import Part, Scene
 from real2sim.rig.details import Clutter, HoleMouth, machined_shape
-from real2sim.rig.disturbance import Disturbance
+from real2sim.rig.disturbance import ABSENT, Disturbance
 from real2sim.rig.materials import (
     GRASP_FINISHES,
     INSERTION_FINISHES,
@@ -28,6 +28,8 @@ _NEAR_M = 0.005
 _LOOSE_PARTS = 10
 _TEXTURE_SPAN = 2.5  # In view widths.
 _OPENCV_TO_MITSUBA = np.diag([-1.0, -1, 1, 1])
+
+Pieces = dict[tuple[int, int, Part], list[Shape]]  # By body, material and part.
 
 
 def _mesh(shapes: list[Shape], material: "mi.Object", texture_span_m: float) -> "mi.Mesh":
@@ -50,10 +52,8 @@ def _mesh(shapes: list[Shape], material: "mi.Object", texture_span_m: float) -> 
     return mesh
 
 
-def _furnish(
-    scene: Scene, world: World, rng: np.random.Generator, disturbance: Disturbance
-) -> dict[int, list["mi.Mesh"]]:
-    """The meshes of each moving body, and under body 0 of everything that stands still."""
+def _pieces(scene: Scene, world: World, rng: np.random.Generator, disturbance: Disturbance) -> Pieces:
+    """Everything that stands still belongs to body 0."""
     model, data = world.model, mujoco.MjData(world.model)
     mujoco.mj_kinematics(model, data)
     rest_poses, parts = body_poses(data), material_parts(scene, model, model.geom_matid)
@@ -67,7 +67,7 @@ def _furnish(
         if model.body_weldid[body] == 0:
             shape, body = shape.moved(rest_poses[body, :3, :3], rest_poses[body, :3, 3]), 0
         drawn.append((body, material, part, shape))
-    pieces: dict[tuple[int, int, Part], list[Shape]] = defaultdict(list)
+    pieces: Pieces = defaultdict(list)
     if scene.insertion:
         mouth = HoleMouth([shape for *_, part, shape in drawn if part == Part.TARGET], scene.insertion.hole_diameter_m)
         pieces[0, host, Part.FIXTURE] = mouth.chamfer()
@@ -82,7 +82,15 @@ def _furnish(
         pieces[0, model.nmat + 2, Part.FIXTURE] += [clutter.loose_part() for _ in range(_LOOSE_PARTS // 2)]
     if "foreground" in disturbance:  # Made of the cable's stuff.
         pieces[find_id(model, "body", scene.camera.body), model.nmat, Part.BACKGROUND] += disturbance.foreground(scene)
+    return pieces
 
+
+def _furnish(
+    scene: Scene, world: World, rng: np.random.Generator, disturbance: Disturbance
+) -> dict[int, list["mi.Mesh"]]:
+    """The meshes of each body."""
+    host, pieces = find_id(world.model, "material", scene.parts.fixture[0]), _pieces(scene, world, rng, disturbance)
+    absent = (Part.FIXTURE if world.target_is_hole else Part.TARGET) if ABSENT in disturbance else None
     finishes: dict[int, str] = {}
     materials, meshes = {}, defaultdict(list)
     for (body, material, part), shapes in pieces.items():
@@ -97,7 +105,8 @@ def _furnish(
                 finish = finishes[material] if part == Part.FIXTURE else random_finish(disturbance.rng, choices, None)
                 surface = random_material(disturbance.rng, part, finish, tint)
             materials[material] = mi.load_dict(surface)
-        meshes[body].append(_mesh(shapes, materials[material], _TEXTURE_SPAN * scene.view_width_m))
+        if part != absent:
+            meshes[body].append(_mesh(shapes, materials[material], _TEXTURE_SPAN * scene.view_width_m))
     return meshes
 
 
