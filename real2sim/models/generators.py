@@ -230,7 +230,8 @@ class Generators(nn.Module):
         generator, pixels = cast(SmallGenerator, self.real_to_sim), encode(images, self.image)
         features = generator.features(pixels)
         translated = from_patches(generator.image_patches(features, pixels), pixels.shape[2:])
-        surest = generator.mask_logits(features)[..., ::_MASKS].amax(dim=(1, 2, 3))
+        # A strided maximum is slower than a copy and a contiguous one.
+        surest = generator.mask_logits(features)[..., ::_MASKS].contiguous().flatten(1).amax(dim=1)
         return decode_tensors(translated, self.image), surest > _SURE_LOGIT
 
     @torch.no_grad()

@@ -1,6 +1,7 @@
 """The one preparation of camera frames, for training and for the live loop."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -25,6 +26,15 @@ def _size_px(picture: np.ndarray) -> tuple[int, int]:
     return picture.shape[1], picture.shape[0]
 
 
+@lru_cache(maxsize=8)
+def _view(camera: CameraModel, image: ImageFormat, flip: Flip) -> Lens:
+    """The pinhole that becomes the camera's once it is flipped."""
+    view, axes = pinhole(camera, image), _FLIPPED_AXES[flip]
+    (width, height), (cx, cy) = view.size_px, view.centre_px
+    centre_px = width - 1 - cx if 2 in axes else cx, height - 1 - cy if 1 in axes else cy
+    return view.model_copy(update={"centre_px": centre_px})
+
+
 class Preparation(Settings):
     """Undistort or crop, resize, register depth and fill its holes, flip. It is saved with the weights.
 
@@ -46,31 +56,25 @@ class Preparation(Settings):
         if depth_m is not None:
             resize = self._resize
             if self.camera and self.camera.depth_lens:
-                depth_m = registered(depth_m, self.camera.depth_lens, self._view(self.camera), self._nearest_m)
+                view = _view(self.camera, self.image, self.flip)
+                depth_m = registered(depth_m, self.camera.depth_lens, view, self._nearest_m)
                 resize = self._to_image_size
             # Readings and their weights are resized apart, so that a hole does not pull its neighbours toward 0.
-            total_m, weight = resize(depth_m[:, None]), resize((depth_m[:, None] > 0).float())
+            total_m, weight = resize(depth_m[:, None]), resize(depth_m[:, None].sign())
             images["depth_m"] = fill_holes(total_m, weight)[:, 0]
         return {key: self.flipped(value) for key, value in images.items()}
 
     def flipped(self, images: Tensor) -> Tensor:
         """(N, H, W, ...). A flip is its own inverse."""
-        return images.flip(_FLIPPED_AXES[self.flip])
+        return images.contiguous() if self.flip == "none" else images.flip(_FLIPPED_AXES[self.flip])
 
     @property
     def _nearest_m(self) -> float:
         return self.image.depth_range_m[0] / 2 if self.image.depth_range_m else 0.01
 
-    def _view(self, camera: CameraModel) -> Lens:
-        """The pinhole that becomes the camera's once it is flipped."""
-        view, axes = pinhole(camera, self.image), _FLIPPED_AXES[self.flip]
-        (width, height), (cx, cy) = view.size_px, view.centre_px
-        centre_px = width - 1 - cx if 2 in axes else cx, height - 1 - cy if 1 in axes else cy
-        return view.model_copy(update={"centre_px": centre_px})
-
     def _resize(self, images: Tensor) -> Tensor:
         if self.camera and self.camera.lens:
-            return undistorted(images, self.camera.lens, self._view(self.camera))
+            return undistorted(images, self.camera.lens, _view(self.camera, self.image, self.flip))
         height, width = images.shape[2:]
         scale = min(height / self.image.height, width / self.image.width)
         rows, columns = max(1, round(self.image.height * scale)), max(1, round(self.image.width * scale))
@@ -106,11 +110,14 @@ class Preparation(Settings):
             raise InputError(f"{frame.name} is {sizes}, so they are not aligned. {_HOW_TO_ALIGN}")
         elif frame.misalignment:
             raise InputError(f"{frame.misalignment}\n{_HOW_TO_ALIGN}")
-        readings_m = frame.depth_m[::4, ::4][frame.depth_m[::4, ::4] > 0]
-        if not len(readings_m):
+        stride = max(4, len(frame.depth_m) // 120)
+        sample_m = frame.depth_m[::stride, ::stride].copy()
+        if not (readings := np.count_nonzero(sample_m)):
             raise InputError(f"The depth of {frame.name} has no valid pixel. Check the sensor and its distance.")
-        (near_m, far_m), median_m = self.image.depth_range_m, np.median(readings_m)
-        if not near_m / 2 <= median_m <= far_m * 2:
+        near_m, far_m = self.image.depth_range_m
+        # Counting tells whether the median is in range, and is far quicker than finding it.
+        if not np.count_nonzero(sample_m > far_m * 2) <= readings / 2 <= np.count_nonzero(sample_m >= near_m / 2):
+            median_m = np.median(sample_m[sample_m > 0])
             raise InputError(
                 f"The median depth of {frame.name} is {median_m:.3g} m, but the model takes {self.image}. "
                 "Check the depth scale: files are read as millimetres unless --depth-scale says otherwise."

@@ -30,8 +30,9 @@ def _times(size_px: Size, scale: float) -> Size:
 
 
 @lru_cache(maxsize=8)
-def _sampling(lens: Lens, view: Lens) -> tuple[Window, Size, np.ndarray]:
+def _sampling(lens: Lens, frame_px: Size, view: Lens) -> tuple[Window, Size, np.ndarray]:
     """The part of a frame that the view takes in, the size to shrink it to, and the grid to sample it at."""
+    lens = lens.scaled(frame_px)
     require_cover(lens, view)
     pixels = to_pixels(lens, pixel_rays(view.scaled(_times(view.size_px, _FINE))))
     scale = min(1.0, _FINE * view.focal_px[0] / lens.focal_px[0])
@@ -40,26 +41,30 @@ def _sampling(lens: Lens, view: Lens) -> tuple[Window, Size, np.ndarray]:
     end = np.minimum(pixels.max(axis=(0, 1)) + margin_px + 1, lens.size_px).astype(int)
     grid = 2 * (pixels + 0.5 - first) / (end - first) - 1
     (left, top), (right, bottom) = first.tolist(), end.tolist()
-    return np.s_[top:bottom, left:right], _times((right - left, bottom - top), scale), grid.astype(np.float32)
+    # The samples of one pixel go to `_FINE`**2 whole pictures, one below another, which are quick to average.
+    grid = np.concatenate([grid[y::_FINE, x::_FINE] for y, x in np.ndindex(_FINE, _FINE)], dtype=np.float32)
+    return np.s_[top:bottom, left:right], _times((right - left, bottom - top), scale), grid
 
 
 def undistorted(images: Tensor, lens: Lens, view: Lens) -> Tensor:
     """(N, C, H, W) frames through `lens`, uint8 or float, as the pinhole `view` sees them."""
-    (rows, columns), size_px, grid = _sampling(lens.scaled((images.shape[3], images.shape[2])), view)
+    (rows, columns), size_px, grid = _sampling(lens, (images.shape[3], images.shape[2]), view)
     shrunk = resized(images[:, :, rows, columns], size_px).float()  # Sampling alone would alias.
     grids = torch.from_numpy(grid).expand(images.shape[0], -1, -1, -1)
     fine = functional.grid_sample(shrunk, grids, padding_mode="border", align_corners=False)
-    rows_added = fine[:, :, ::2] + fine[:, :, 1::2]  # Several times as fast as avg_pool2d.
-    mean = (rows_added[..., ::2] + rows_added[..., 1::2]) / 4
+    mean = fine.unflatten(2, (_FINE**2, -1)).mean(dim=2)
     return mean if images.is_floating_point() else (mean + 0.5).to(images.dtype)
 
 
 @lru_cache(maxsize=8)
-def _projection(lens: DepthLens, view: Lens, nearest_m: float) -> tuple[Window, Size, np.ndarray, np.ndarray]:
+def _projection(
+    lens: DepthLens, frame_px: Size, view: Lens, nearest_m: float
+) -> tuple[Window, Size, np.ndarray, np.ndarray]:
     """The depth pixels that can land in the view, the z-buffer's size, and each pixel's `slope` and the `offset`.
 
     A reading d lands at (u z, v z, z) = slope * d + offset, where u and v count cells from outside a 1-cell rim.
     """
+    lens = lens.scaled(frame_px)
     points_per_px = min(np.divide(lens.focal_px, view.focal_px)) / _POINTS_PER_CELL
     stride = max(1, int(points_per_px / (_FINE * 0.75)))
     size_px = _times(view.size_px, min(_FINE, points_per_px / stride))
@@ -81,8 +86,8 @@ def registered(depth_m: Tensor, lens: DepthLens, view: Lens, nearest_m: float) -
 
     Where surfaces overlap, the nearest hides the others. Readings below `nearest_m` may be missed at the rim.
     """
-    lens = lens.scaled((depth_m.shape[2], depth_m.shape[1]))
-    (rows, columns), (width, height), slope, offset = _projection(lens, view, nearest_m)
+    frame_px = depth_m.shape[2], depth_m.shape[1]
+    (rows, columns), (width, height), slope, offset = _projection(lens, frame_px, view, nearest_m)
     readings_m = depth_m[:, rows, columns]
     x, y, z_m = (readings_m * torch.from_numpy(slope[axis]) + float(offset[axis]) for axis in range(3))
     z_m = z_m.clamp(min=1e-6)
