@@ -1,6 +1,9 @@
 """From a camera frame to an action: prepare, translate, act."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,8 @@ from real2sim.core.devices import Decision, Frame, RobotState
 from real2sim.core.errors import InputError
 from real2sim.models.actors import Actor
 from real2sim.models.checkpoint import PolicySpec, load_weights, read_spec
+from real2sim.models.frozen import frozen, torch_threads
+from real2sim.models.generators import SmallGenerator
 from real2sim.models.preparation import Preparation
 from real2sim.models.tensors import as_tensors, encode
 from real2sim.models.translator import Translator
@@ -36,6 +41,26 @@ class Pipeline:
                     "--translator."
                 )
             self.preparation = self.translator.spec.preparation
+        self._live = self._for_one_image()
+
+    @property
+    def _is_small(self) -> bool:
+        """A reference generator is nearly all arithmetic, which torch shares among the cores."""
+        return not self.translator or isinstance(self.translator.generators.real_to_sim, SmallGenerator)
+
+    @torch.inference_mode()
+    def _for_one_image(self) -> "Pipeline":
+        """This pipeline with frozen networks. They have run once, so that no step waits for a compiler."""
+        live, image = copy(self), self.scene.image
+        live.actor = frozen(self.actor)
+        blank = {"rgb": torch.zeros(1, image.height, image.width, 3, dtype=torch.uint8)}
+        blank["depth_m"] = torch.zeros(1, image.height, image.width)
+        with torch_threads(1):
+            if self.translator and self._is_small:
+                live.translator = replace(self.translator, generators=frozen(self.translator.generators))
+                live.see(blank)
+            live.act(blank | {"robot": torch.zeros(1, self.scene.skill.sense_size)})
+        return live
 
     def see(self, prepared: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tensor | None]:
         """The stored images that the policy is given, and (N,) whether each shows the target, if that is checked.
@@ -54,14 +79,18 @@ class Pipeline:
         """`act`, for arrays."""
         return self.act(as_tensors(images)).numpy()
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def __call__(self, frame: Frame, state: RobotState | None = None) -> Decision:
         """With no robot, the policy is told of one that rests at the start."""
-        prepared, skill = self.preparation(frame), self.scene.skill
-        seen, shown = self.see(as_tensors(prepared))
+        skill = self.scene.skill
         senses = torch.from_numpy(skill.senses(state or skill.resting_state())[None])
+        # Every operation would wait for a second thread, and on a busy machine a step would take ten times as long.
+        with torch_threads(1) if self._is_small else nullcontext():
+            prepared = self.preparation(frame)
+            seen, shown = self._live.see(as_tensors(prepared))
+            action = self._live.act(seen | {"robot": senses})
         return Decision(
-            self.act(seen | {"robot": senses}).numpy()[0],
+            action.numpy()[0],
             prepared["rgb"][0],
             seen["rgb"].numpy()[0],
             seen["depth_m"].numpy()[0] if "depth_m" in seen else None,
