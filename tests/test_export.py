@@ -17,6 +17,7 @@ from real2sim.models.checkpoint import PolicySpec, TranslatorSpec, save_model
 from real2sim.models.generators import Generators
 from real2sim.models.pipeline import Pipeline
 from real2sim.models.preparation import Preparation
+from real2sim.models.tensors import encode
 
 RUN = {"steps": 1, "seed": 0, "learning_rate": 1, "origin": "camera"}
 
@@ -59,18 +60,22 @@ def calibrated(scene):
     return scene.model_copy(update={"camera": scene.camera.model_copy(update={"lens": lens, "depth_lens": depth_lens})})
 
 
-def test_an_insertion_file_acts_as_the_live_loop_does(scene, capsys):
+def test_an_insertion_file_acts_as_the_live_loop_does(scene, capsys, monkeypatch):
     pipeline = Pipeline(*random_models(scene, flip="vertical"))
+    pictures, generator = [picture(320, 180, seed) for seed in range(2)], pipeline.translator.generators.real_to_sim
+    features = generator.features(encode(pipeline.preparation.batch(map(Frame, pictures)), scene.image))
+    surest = generator.mask_logits(features)[..., 0::2].flatten(1).max(dim=1).values
+    monkeypatch.setattr("real2sim.models.generators._SURE_LOGIT", float(surest.mean()))  # So that just one passes.
     result = real2sim.export(policy="policy", size=(320, 180), out="made/a.onnx")
     assert "guard is not inside" in capsys.readouterr().err
     assert [path.name for path in Path("made").iterdir()] == ["a.onnx"]
     assert result["action_difference"] < 0.01
 
     actions = []
-    for seed in range(2):
-        rgb = picture(320, 180, seed)
+    for rgb, passes in zip(pictures, surest > surest.mean(), strict=True):
         outputs, decision = run_onnx("made/a.onnx", rgb=rgb), pipeline(Frame(rgb))
-        assert list(outputs) == ["action", "displacement_m", "prepared_rgb", "seen_rgb"]
+        assert list(outputs) == ["action", "displacement_m", "sees_target", "prepared_rgb", "seen_rgb"]
+        assert bool(outputs["sees_target"]) == decision.sees_target == bool(passes)
         np.testing.assert_allclose(outputs["action"], decision.action, atol=0.005)
         expected_m = [*outputs["action"] * scene.insertion.step_m, -scene.insertion.descent_m]
         np.testing.assert_allclose(outputs["displacement_m"], expected_m, atol=1e-8)

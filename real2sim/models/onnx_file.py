@@ -29,7 +29,8 @@ NO_GUARD = (
 )
 _CHECKED_FRAMES = 4
 # By the end of an output's name. The two runtimes may round a colour to either side.
-_TOLERANCES = {"rgb": 1, "depth_m": 1e-4, "action": 1e-3, "displacement_m": 1e-6, "turn_rad": 1e-6, "close": 0}
+_TOLERANCES = {"rgb": 1, "depth_m": 1e-4, "action": 1e-3, "displacement_m": 1e-6, "turn_rad": 1e-6}
+_TOLERANCES |= {"close": 0, "sees_target": 0}
 
 
 def _motion(skill: Skill, action: np.ndarray) -> dict[str, np.ndarray]:
@@ -135,7 +136,8 @@ def check_onnx(pipeline: Pipeline, path: Path, size_px: Size, depth_size_px: Siz
         expected = _prefixed("prepared", prepared)
         theirs = as_tensors({key: outputs[f"prepared_{key}"] for key in prepared})
         if pipeline.translator:
-            expected |= _prefixed("seen", pipeline.see(theirs)[0])
+            seen, shown = pipeline.see(theirs)
+            expected |= _prefixed("seen", seen) | ({} if shown is None else {"sees_target": shown})
             theirs = as_tensors({key: outputs[f"seen_{key}"] for key in prepared})
         expected["action"] = pipeline.act(given | theirs)
         for name, value in (as_arrays(expected) | _motion(pipeline.scene.skill, outputs["action"])).items():
