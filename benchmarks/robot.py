@@ -5,6 +5,7 @@ own, so put this in front of the command:
 unshare --map-root-user --net --mount sh -c 'ip link set lo up && mount -t tmpfs none /dev/shm && exec "$@"' sh
 """
 
+import io
 import json
 import socket
 import subprocess
@@ -18,26 +19,32 @@ from hashlib import sha256
 from itertools import count, cycle, islice
 from pathlib import Path
 from typing import Any, Literal
+from unittest.mock import patch
 
 import numpy as np
 import tyro
 from robot_replay import FAULTS, Replay, Stored, Stream, run_with_fault
 
 from real2sim.api.serve_rig import Over, serving
+from real2sim.api.teach import teach_scene
 from real2sim.api.wiring import open_cycle
-from real2sim.core.robot_file import Limits, RobotFile, write_robot_file
+from real2sim.cell.teach_draft import Draft
 from real2sim.core.runs import MODEL_FILE, replacing
 from real2sim.deploy.loop import Step, run_episode
 from real2sim.evaluation.score import wilson_interval
 from real2sim.models.pipeline import Pipeline
-from real2sim.rig.arm import TIP_M, Build, RigArm
+from real2sim.rig.arm import Build, RigArm
 from real2sim.rig.cell import Rig
 
 Row = Literal["tcp", "ros2", "stiff", "latency", "faults", "false_stops", "streaming"]
 Result = dict[str, Any]
 _EPISODE_SEED = 1  # That of `evaluate`.
-_WORKSPACE_M = (0.1, -0.4, 0.0), (1.0, 0.6, 0.6)
 _NOISE_MB, _NOISE_S = 5, 0.01  # Less is no growth: the allocator's and the scheduler's own.
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def _tally(trials: list[Result], key: str) -> dict[str, int]:
@@ -94,22 +101,24 @@ class Benchmark:
         successes = (index for index in range(10 * distinct + 20) if self._in_process(index).succeeded)
         return map(self._in_process, cycle(islice(successes, distinct)))
 
+    def _teach(self, path: Path, over: Over, build: Build) -> None:
+        """On a rig of its own, so that the episodes stay those of the in-process one."""
+        scene, port = self.pipeline.scene, _free_port()
+        # Enter takes each default. The speed and the force are the eighth and ninth question.
+        answers = [""] * 7 + [f"{1000 * self.speed:g}", f"{scene.max_force_n:g}", "", ""]
+        with (
+            serving(RigArm(scene, self.rig, _EPISODE_SEED, build), over, port) as (camera, robot),
+            patch("sys.stdin", io.StringIO("\n".join(answers) + "\n")),
+        ):
+            result = teach_scene(Draft(path, anew=True), scene, camera, robot, translator="none", rig_port=port)
+        if "error_mm" not in result:
+            raise SystemExit(f"Teaching did not end in a passed check: {result}")
+
     def _served(self, first: int, over: Over, build: Build, retries: int) -> Iterator[Result]:
         scene, path = self.pipeline.scene, self.out / "robot.toml"
+        self._teach(path, over, build)
         rig = RigArm(scene, self.rig, _EPISODE_SEED, build)
-        limits = Limits(workspace_m=_WORKSPACE_M, speed_m_per_s=self.speed, force_n=scene.max_force_n)
         with serving(rig, over) as (camera, robot):
-            taught = RobotFile(
-                arm=robot,
-                origin="rig",
-                scene=scene.name,
-                tip_m=TIP_M,
-                compliant_wrist=not build.stiff,
-                place=rig.place(),
-                start=rig.start(),
-                limits=limits,
-            )
-            write_robot_file(path, taught.with_passed_check(scene, 0))
             for _ in range(first):
                 rig.reset()
             with open_cycle(camera, robot, path, scene, confirm=False, seed=first) as (_, arm):

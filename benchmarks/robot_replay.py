@@ -18,7 +18,7 @@ import numpy as np
 
 from real2sim.core.arm import ArmLost, ArmState
 from real2sim.core.devices import Decision, Frame, Origin, RobotState
-from real2sim.core.robot_file import Limits, Place, RobotFile, Start
+from real2sim.core.robot_file import Limits, Place, Pose, RobotFile
 from real2sim.deploy.arms import open_arm
 from real2sim.deploy.cameras import open_camera
 from real2sim.deploy.cycle_skills import make_cycle
@@ -185,7 +185,7 @@ class Replay:
             tip_m=(0, 0, 0),
             compliant_wrist=True,
             place=Place(origin_m=(0, 0, 0), insertion_axis=(0, 0, -1), x_axis=(1, 0, 0)),
-            start=Start(position_m=scene.skill.resting_state().tip_m.tolist(), quaternion_xyzw=(0, 0, 0, 1)),
+            start=Pose(position_m=scene.skill.resting_state().tip_m.tolist(), quaternion_xyzw=(0, 0, 0, 1)),
             limits=Limits(workspace_m=corners_m.tolist(), speed_m_per_s=_SPEED_M_PER_S),
         ).with_passed_check(scene, 0)  # Stored frames cannot follow an axis check's moves. This file is never written.
         with ExitStack() as stack:

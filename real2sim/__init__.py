@@ -18,6 +18,7 @@ COMMANDS = (
     "report",
     "reset_rig",
     "serve_rig",
+    "teach",
     "train_cyclegan",
     "train_policy",
     "translate",

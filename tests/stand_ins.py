@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from real2sim.core.arm import ArmState
 from real2sim.core.devices import Decision, Frame
-from real2sim.core.robot_file import Limits, Place, RobotFile, Start
+from real2sim.core.robot_file import Limits, Place, Pose, RobotFile
 from real2sim.deploy.cycle_skills import make_cycle
 from real2sim.deploy.guarded_arm import GuardedArm
 from real2sim.rig.arm import TIP_M
@@ -85,7 +85,7 @@ def taught(scene, seed=0, *, limits=None, **changes):
         "scene": scene.name,
         "tip_m": TIP_M,
         "place": Place(origin_m=origin_m, insertion_axis=-z_axis, x_axis=x_axis),
-        "start": Start(position_m=start_m - tool_turn.apply(TIP_M), quaternion_xyzw=tool_turn.as_quat()),
+        "start": Pose(position_m=start_m - tool_turn.apply(TIP_M), quaternion_xyzw=tool_turn.as_quat()),
         "limits": Limits(**{"workspace_m": (start_m - 0.3, start_m + 0.3)} | (limits or {})),
     }
     return RobotFile(**values | changes).with_passed_check(scene, 0.1)
@@ -99,7 +99,7 @@ def taught_rig(scene, rig, **changes):
 def real_cell(scene, robot=None, confirm=None):
     """The cycle, its arm and its camera."""
     robot, clock = robot or taught(scene), Clock()
-    arm, camera = PerfectArm(clock, robot.start.flange_to_base()), NoiseCamera(clock)
+    arm, camera = PerfectArm(clock, robot.start.matrix()), NoiseCamera(clock)
     return make_cycle(GuardedArm(arm, camera, robot, scene, confirm, clock)), arm, camera
 
 

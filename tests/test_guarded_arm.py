@@ -72,7 +72,7 @@ def test_after_a_fault_nothing_is_sent_but_a_stop(scene, fault, moment):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_no_policy_gets_past_the_speed_the_workspace_or_the_table(grasp, seed):
-    rng, start_m = np.random.default_rng(seed), tips_m([taught(grasp, seed).start.flange_to_base()])[0]
+    rng, start_m = np.random.default_rng(seed), tips_m([taught(grasp, seed).start.matrix()])[0]
     box_m = start_m - rng.uniform(0.02, 0.2, 3), start_m + rng.uniform(0.02, 0.2, 3)
     robot = taught(grasp, seed, limits={"workspace_m": box_m, "speed_m_per_s": 0.2}, compliant_wrist=True)
     (cycle, arm, _), bias = real_cell(grasp, robot), [*rng.normal(0, 1, 2), -1, 0]
@@ -98,7 +98,7 @@ def test_a_step_goes_along_the_taught_axes(scene):
     before, after = arm.sent("move")[-2:]
     wanted_m = 0.0025 * np.array(robot.place.x_axis) + 0.0015 * np.array(robot.place.insertion_axis)
     np.testing.assert_allclose(after[:3, 3] - before[:3, 3], wanted_m, atol=1e-9)
-    np.testing.assert_allclose(after[:3, :3], robot.start.flange_to_base()[:3, :3], atol=1e-9)
+    np.testing.assert_allclose(after[:3, :3], robot.start.matrix()[:3, :3], atol=1e-9)
 
 
 def test_a_slow_decision_is_not_sent(scene):
@@ -219,7 +219,7 @@ def test_a_slow_camera_is_read_only_once_the_arm_has_settled(scene):
 
 def test_free_air_moves_need_no_check_turn_slowly_and_keep_off_the_surface(scene):
     clock, robot = Clock(), taught(scene, limits={"speed_m_per_s": 1}).model_copy(update={"axis_check": None})
-    arm, goal = PerfectArm(clock, robot.start.flange_to_base()), robot.flange_to_base(np.array([0.03, 0, 0.05]), 0.5)
+    arm, goal = PerfectArm(clock, robot.start.matrix()), robot.flange_to_base(np.array([0.03, 0, 0.05]), 0.5)
     with (
         pytest.raises(GuardStop, match="too near"),
         free_air(arm, NoiseCamera(clock), robot, scene, None, clock) as air,

@@ -3,17 +3,20 @@
 import io
 import json
 import shlex
+import shutil
 import sys
 import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from stand_ins import NoiseCamera, PerfectArm, real_cell, taught, taught_rig, tips_m
+from stand_ins import NoiseCamera, PerfectArm, real_cell, taught, tips_m
 from test_export import random_models
 
+import real2sim
 from real2sim.api.reset_rig import ask_rig
 from real2sim.api.serve_rig import serving
 from real2sim.core.robot_file import write_robot_file
@@ -38,11 +41,19 @@ def rig(scene):
     return RigArm(scene, 0, 0, Build(stiff=True))
 
 
+@pytest.fixture(scope="module")
+def rig_file(rig, tmp_path_factory):
+    path = tmp_path_factory.mktemp("taught") / ROBOT_FILE
+    with serving(rig) as (camera, robot), patch("sys.stdin", io.StringIO("\n" * 11)):
+        real2sim.teach(camera=camera, robot=robot, robot_file=path)
+    return path
+
+
 @pytest.fixture
-def served(scene, rig):
+def served(rig, rig_file):
     """The flags for it."""
     rig.reset()
-    write_robot_file(ROBOT_FILE, taught_rig(scene, rig))
+    shutil.copy(rig_file, ROBOT_FILE)
     with serving(rig) as (camera, robot):
         yield "--camera", camera, "--robot", robot
 
@@ -52,6 +63,17 @@ def test_infer_drives_the_served_rig_and_logs_it_as_the_rig(cli, served, rig, po
     code, result = cli("infer", *served, *policy, "--steps", 3)
     assert (code, result["steps"], read_header(Path(result["log"])).origin) == (0, 3, "rig")
     assert height_m - rig.world.tip_m[0, 2] == pytest.approx(3 * 0.0015, abs=0.001)
+
+
+def test_infer_holds_the_camera_to_the_resolution_that_the_translator_learned_from(served, policy, refusal, rig):
+    description = json.loads((path := Path("models/translator/model.json")).read_text())
+    description["spec"]["capture"] = {"size_px": [640, 480]}
+    path.write_text(json.dumps(description))
+    before_m = rig.world.tip_m.copy()
+    for flags in served[:2], served:
+        message = refusal("infer", *flags, *policy[:3], "models/translator")
+        assert "gives 128x128, but the translator learned from 640x480" in message
+    assert np.array_equal(rig.world.tip_m, before_m)
 
 
 def test_a_declined_move_exits_3(cli, served, policy, monkeypatch):
@@ -84,7 +106,7 @@ def test_the_served_camera_is_one_period_late(rig):
 @contextmanager
 def real_flags(scene, **changes):
     """The flags for a served arm that is real, and that arm."""
-    arm, closing, noise = PerfectArm(time, taught(scene).start.flange_to_base()), threading.Event(), NoiseCamera(time)
+    arm, closing, noise = PerfectArm(time, taught(scene).start.matrix()), threading.Event(), NoiseCamera(time)
     with serve_arm(arm) as robot, MjpegServer() as camera:
 
         def stream():

@@ -22,8 +22,8 @@ def _depth_lens(path: Path, pose: Numbers7 | None, colour: "Calibration") -> "De
     import numpy as np
     from scipy.spatial.transform import Rotation
 
-    from real2sim.cell.poses import Pose
     from real2sim.core.camera import DepthLens
+    from real2sim.core.robot_file import Pose
     from real2sim.core.schema import parse_settings
     from real2sim.frames.calibration import read_calibration
 

@@ -91,7 +91,10 @@ def infer(
     require_robot(robot, release=release, reset=reset, confirm=confirm)
     reset_cell, pipeline = Reset(reset), load_pipeline(policy, translator, scene)
     learned = pipeline.translator.spec if pipeline.translator else None
-    from_rig, capture = "rig" in (pipeline.spec.origin, learned and learned.origin), getattr(learned, "capture", None)
+    from_rig, capture = (
+        "rig" in (pipeline.spec.origin, learned and learned.origin),
+        learned.capture if learned else None,
+    )
     whole, done, retried = Episode(), 0, 0
     with signals_interrupt(), ExitStack() as stack:
         cycle = own_robot = None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Over = Literal["tcp", "ros2"]
 _LONGEST_DELAY_S = 5
+_FURTHEST_JOG_M = 10
 _UNWATCHED_S = 0.05  # Between looks for a client, while there is none to trace frames for.
 
 
@@ -43,19 +44,31 @@ def _streaming(rig: "RigArm", port: int) -> Iterator[str]:
 @contextmanager
 def serving(rig: "RigArm", over: Over = "tcp", port: int = 0, camera_port: int = 0) -> Iterator[tuple[str, str]]:
     """Yields the values for --camera and --robot."""
+    import numpy as np
+
     from real2sim.deploy.tcp_server import serve_arm
 
     def reset() -> str:
-        truth = json.dumps(rig.truth())
+        before = truth()
         rig.reset()
-        return truth
+        return before
 
-    extras = {"RESET": reset, "TRUTH": lambda: json.dumps(rig.truth())}
-    with serve_arm(rig, port, extras) as robot, ExitStack() as stack:  # `reset-rig` uses this port in either case.
+    def truth() -> str:
+        return json.dumps(rig.truth())
+
+    def jog(words: list[str]) -> str:
+        if len(tip_m := np.array(words, float)) != 3 or not np.abs(tip_m).max() < _FURTHEST_JOG_M:
+            raise ValueError("JOG takes x y z, in metres in the scene")
+        rig.jog(tip_m)
+        return "{}"
+
+    extras = {"RESET": lambda _: reset(), "TRUTH": lambda _: truth(), "TOOL": lambda _: json.dumps(rig.tool())}
+    # `reset-rig` and `teach` use this port in either case.
+    with serve_arm(rig, port, extras | {"JOG": jog}) as robot, ExitStack() as stack:
         if over == "ros2":
             from real2sim.deploy.ros2_server import serve_ros2
 
-            robot, camera = stack.enter_context(serve_ros2(rig, rig.camera, extras))
+            robot, camera = stack.enter_context(serve_ros2(rig, rig.camera, {"RESET": reset, "TRUTH": truth}))
         else:
             camera = stack.enter_context(_streaming(rig, camera_port))
         yield camera, robot
@@ -79,7 +92,7 @@ def serve_rig(
     :param scene: a built-in scene or a scene file.
     :param rig: the seed that picks the cell.
     :param over: tcp, with the camera as MJPEG over HTTP; or ros2, as an iiwa 14 and image topics.
-    :param port: for the robot, and for `real2sim reset-rig`. 0 takes a free one.
+    :param port: for the robot, and for `real2sim reset-rig` and `teach`. 0 takes a free one.
     :param camera_port: for the camera. 0 takes a free one.
     :param camera_delay: in seconds of the rig's own time, which passes only as its arm moves.
     :param stiff: an arm of 100 N/mm, in place of the scene's compliant wrist.

@@ -80,6 +80,15 @@ def require_robot(robot: str | None, **flags: object) -> None:
         raise InputError(f"--{given[0]} is for a real arm. Add --robot, or leave it out.")
 
 
+def require_live(camera: str) -> None:
+    from real2sim.deploy.cameras import names_live_camera
+
+    if not names_live_camera(camera):
+        raise InputError(
+            "--robot needs a live camera, and no file or rig. To rehearse, take both from `real2sim serve-rig`."
+        )
+
+
 def _checked_robot_file(path: Path, scene: "Scene") -> "RobotFile":
     """The check must hold for the models' calibration, and for the one that is in the taught scene's file now."""
     from real2sim.core.robot_file import read_robot_file
@@ -111,15 +120,12 @@ def open_cycle(
     """
     from real2sim.deploy import operator
     from real2sim.deploy.arms import arm_identity, open_arm
-    from real2sim.deploy.cameras import names_live_camera, open_camera
+    from real2sim.deploy.cameras import open_camera
     from real2sim.deploy.cycle_skills import make_cycle
     from real2sim.deploy.guarded_arm import GuardedArm
     from real2sim.deploy.watch import SLOW_FRAME_S
 
-    if not names_live_camera(camera):
-        raise InputError(
-            "--robot needs a live camera, and no file or rig. To rehearse, take both from `real2sim serve-rig`."
-        )
+    require_live(camera)
     taught = _checked_robot_file(Path(robot_file), scene)
     timeout_s = None if taught.cycle.settle_s is None else SLOW_FRAME_S
     with open_arm(robot) as arm:

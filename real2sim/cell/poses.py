@@ -3,12 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Self
 
 import cv2
 import numpy as np
 from numpy.linalg import inv
-from pydantic import model_validator
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
@@ -17,7 +15,8 @@ from real2sim.cell.trust import Limit
 from real2sim.core.camera import Lens, rigid_transforms
 from real2sim.core.errors import InputError
 from real2sim.core.progress import say
-from real2sim.core.schema import Settings, Vector3, parse_settings, read_entries
+from real2sim.core.robot_file import Pose
+from real2sim.core.schema import parse_settings, read_entries
 from real2sim.models.lenses import to_pixels, to_rays
 
 _MISSES = "The pose misses the corners by {:.2%} of the picture's diagonal"
@@ -37,20 +36,6 @@ _BOARD_SPAN = Limit(
 _MORE_POSES = "Take 10 to 20 photos, with the hand turned by 20 degrees or more about each of its axes."
 _POSES = Limit("The number of photos with a board and a hand pose is {:.0f}", 8, 4, _MORE_POSES)
 _TURN_DEG = Limit("Apart from one axis, the hand turns by {:.1f} degrees rms", 6, 2, _MORE_POSES)
-
-
-class Pose(Settings):
-    position_m: Vector3
-    quaternion_xyzw: tuple[float, float, float, float]
-
-    @model_validator(mode="after")
-    def _check_length(self) -> Self:
-        if abs(math.hypot(*self.quaternion_xyzw) - 1) > 0.01:
-            raise ValueError("quaternion_xyzw must have length 1")
-        return self
-
-    def matrix(self) -> np.ndarray:
-        return pose_matrix(Rotation.from_quat(self.quaternion_xyzw).as_rotvec(), np.array(self.position_m))
 
 
 def pose_matrix(turn_rad: np.ndarray, shift_m: np.ndarray) -> np.ndarray:

@@ -82,6 +82,13 @@ def _outdated(checkpoints: Path, before: Scene, after: Scene) -> list[Path]:
     return folders
 
 
+def back_up(path: Path) -> Path:
+    """Copy a file to the first NAME.N.bak that is free."""
+    backup = next(free for n in count(1) if not (free := Path(f"{path}.{n}.bak")).exists())
+    shutil.copy2(path, backup)
+    return backup
+
+
 def write_camera(scene_path: Path, camera: CameraModel, checkpoints: Path = Path("checkpoints")) -> CameraChange:
     """Comments and layout stay, and the file as it was is kept as NAME.toml.N.bak."""
     before, original = own_scene(scene_path), scene_path.read_bytes()
@@ -97,10 +104,9 @@ def write_camera(scene_path: Path, camera: CameraModel, checkpoints: Path = Path
     if (edited := document.as_string()) == text:
         return CameraChange(None, _outdated(checkpoints, before, before))
 
-    backup = next(path for n in count(1) if not (path := Path(f"{scene_path}.{n}.bak")).exists())
     with replacing(scene_path.resolve()) as partial:  # Resolved, so that a link stays a link.
         partial.write_text(edited, encoding="utf-8", newline="\r\n" if b"\r\n" in original else "\n")
         parse_settings(CameraModel, tomllib.loads(edited)["camera"], "The new camera")  # Or the scene would not load.
         shutil.copymode(scene_path, partial)
-        shutil.copy2(scene_path, backup)
+        backup = back_up(scene_path)
     return CameraChange(backup, _outdated(checkpoints, before, scenes.load_scene(scene_path)))

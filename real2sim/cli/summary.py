@@ -36,6 +36,9 @@ _SHOWN = (
     "invented_rate",
     "camera_moved_px",
     "verdict",
+    "error_mm",
+    "translator_error_mm",
+    "photos",
     "steps",
     "mean_steps",
     "episodes_done",
@@ -47,6 +50,7 @@ _SHOWN = (
     "stop_reason",
     "seconds",
     "out",
+    "backup",
     "report",
     "log",
 )

@@ -5,7 +5,7 @@ import json
 import math
 import tomllib
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import tomlkit
@@ -20,7 +20,7 @@ from real2sim.core.schema import Settings, Vector3, parse_settings
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 2**20
-_LONGEST_TOOL_M = 1.0
+LONGEST_TOOL_M = 1.0
 _TEACH = "Run `real2sim teach`"
 
 
@@ -48,8 +48,8 @@ class Place(Settings):
         return pose
 
 
-class Start(Settings):
-    """The flange's pose in the base frame as an episode begins. The tool then points along the insertion axis."""
+class Pose(Settings):
+    """A rigid transform, as files give it."""
 
     position_m: Vector3
     quaternion_xyzw: tuple[float, float, float, float]
@@ -61,11 +61,11 @@ class Start(Settings):
         return self
 
     @classmethod
-    def at(cls, flange_to_base: np.ndarray) -> Self:
-        quaternion = Rotation.from_matrix(flange_to_base[:3, :3]).as_quat()
-        return cls(position_m=flange_to_base[:3, 3].tolist(), quaternion_xyzw=quaternion.tolist())
+    def at(cls, matrix: np.ndarray) -> Self:
+        quaternion = Rotation.from_matrix(matrix[:3, :3]).as_quat()
+        return cls(position_m=matrix[:3, 3].tolist(), quaternion_xyzw=quaternion.tolist())
 
-    def flange_to_base(self) -> np.ndarray:
+    def matrix(self) -> np.ndarray:
         pose = np.eye(4)
         pose[:3, :3], pose[:3, 3] = Rotation.from_quat(self.quaternion_xyzw).as_matrix(), self.position_m
         return pose
@@ -112,16 +112,16 @@ class RobotFile(Settings):
     compliant_wrist: bool = False
     stiffness_n_per_m: Annotated[float, Field(ge=100, le=1e7)] = 100_000  # At the tip, at most. Unused if compliant.
     place: Place
-    start: Start
+    start: Pose  # Of the flange as an episode begins. The tool then points along the insertion axis.
     limits: Limits
     cycle: CycleSettings = CycleSettings()
     axis_check: AxisCheck | None = None
 
     @model_validator(mode="after")
     def _check_start(self) -> Self:
-        if math.hypot(*self.tip_m) > _LONGEST_TOOL_M:
+        if math.hypot(*self.tip_m) > LONGEST_TOOL_M:
             raise ValueError(f"tip_m is {math.hypot(*self.tip_m):g} m from the flange. Lengths are in metres")
-        tip_m = (self.start.flange_to_base() @ [*self.tip_m, 1])[:3]
+        tip_m = (self.start.matrix() @ [*self.tip_m, 1])[:3]
         if (tip_m != np.clip(tip_m, *self.limits.workspace_m)).any():
             raise ValueError(f"at the start the tip is at {tip_m.round(4).tolist()}, outside limits.workspace_m")
         return self
@@ -132,7 +132,7 @@ class RobotFile(Settings):
 
     def flange_to_base(self, tip_in_scene_m: np.ndarray, yaw_rad: float = 0) -> np.ndarray:
         """The pose with the tip there, and the tool as at the start but for a turn about the scene's z."""
-        scene_to_base, pose = self.place.scene_to_base(), self.start.flange_to_base()
+        scene_to_base, pose = self.place.scene_to_base(), self.start.matrix()
         pose[:3, :3] = Rotation.from_rotvec(yaw_rad * scene_to_base[:3, 2]).as_matrix() @ pose[:3, :3]
         pose[:3, 3] = (scene_to_base @ [*tip_in_scene_m, 1])[:3] - pose[:3, :3] @ self.tip_m
         return pose
@@ -151,6 +151,9 @@ class RobotFile(Settings):
         check = AxisCheck(fingerprint=self.fingerprint(scene), error_mm=error_mm)
         return self.model_copy(update={"axis_check": check})
 
+    def is_checked(self, scene: Scene) -> bool:
+        return self.axis_check is not None and self.axis_check.fingerprint == self.fingerprint(scene)
+
     def require_arm(self, identity: str, origin: Origin) -> None:
         """A rig may be served anywhere. A real arm must be the one that was taught."""
         if origin != self.origin:
@@ -164,17 +167,16 @@ class RobotFile(Settings):
     def require_check(self, scene: Scene) -> None:
         if self.axis_check is None:
             raise InputError(f"The robot file has no passed axis check, so nothing may move. {_TEACH} to its end.")
-        if self.axis_check.fingerprint != self.fingerprint(scene):
+        if not self.is_checked(scene):
             raise InputError(
                 "The axis check is void: it was made for another calibration than that of the scene "
-                f"'{scene.name}', or the robot file's geometry was edited since. {_TEACH} to check again, and train "
-                "again if the camera has changed."
+                f"'{scene.name}', or the robot file's geometry was edited since. {_TEACH} to check again. If the "
+                "camera has changed, then record and train again."
             )
 
 
-def read_robot_file(path: Path) -> RobotFile:
-    if not path.is_file():
-        raise InputError(f"There is no robot file {path}, and no arm moves without one. {_TEACH} to make it.")
+def read_robot_values(path: Path) -> dict[str, Any]:
+    """Unchecked, since teaching may not have come to its end."""
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is over {_MOST_BYTES >> 20} MiB, so it is no robot file. {_TEACH} to make one.")
     try:
@@ -183,6 +185,15 @@ def read_robot_file(path: Path) -> RobotFile:
         raise InputError(f"Cannot read the robot file {path}: {error}. It must be UTF-8 TOML.") from error
     if isinstance(version := values.get("format_version"), int) and version > FORMAT_VERSION:
         raise InputError(f"{path} was written by a newer real2sim. Upgrade real2sim to open it.")
+    return values
+
+
+def read_robot_file(path: Path) -> RobotFile:
+    if not path.is_file():
+        raise InputError(f"There is no robot file {path}, and no arm moves without one. {_TEACH} to make it.")
+    values = read_robot_values(path)
+    if "arm" in values and not values.keys() & {"limits", "axis_check"}:
+        raise InputError(f"The teaching of {path} has not come to its end, so nothing may move. {_TEACH} to go on.")
     return parse_settings(RobotFile, values, path)
 
 

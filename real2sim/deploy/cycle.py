@@ -27,7 +27,7 @@ class Cycle(ABC):
     def __init__(self, arm: GuardedArm, seed: int = 0) -> None:
         arm.robot.require_check(arm.scene)
         self.arm, self._skill, self._rng = arm, arm.scene.skill, np.random.default_rng(seed)
-        self._start = arm.robot.start.flange_to_base()
+        self._start = arm.robot.start.matrix()
         self.start_m = arm.robot.tip_in_scene_m(self._start)
         if not self._skill.is_start(self.start_m):
             raise InputError(

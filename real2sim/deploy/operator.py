@@ -11,7 +11,7 @@ from real2sim.core.progress import say
 from real2sim.deploy.guard import GuardStop
 
 
-def _answer(question: str) -> str | None:
+def answer(question: str) -> str | None:
     """None: the input has ended."""
     if os.name == "posix" and sys.stdin.isatty():
         import termios
@@ -22,7 +22,7 @@ def _answer(question: str) -> str | None:
 
 
 def confirm(move: str) -> bool:
-    return _answer(f"{move}? Press Enter to go on, or n and Enter to stop.") in ("", "y", "yes")
+    return answer(f"{move}? Press Enter to go on, or n and Enter to stop.") in ("", "y", "yes")
 
 
 def ask(task: str) -> None:

@@ -9,13 +9,14 @@ from real2sim.core.arm import Arm, ArmLost, ArmRefused
 from real2sim.core.errors import InputError
 from real2sim.deploy.tcp_arm import LONGEST_LINE, NO_SENSOR, VERSION, number_words, parse_pose, pose_words
 
+Extras = Mapping[str, Callable[[list[str]], str]]  # By its verb, the answer to the rest of a request.
 _HANDOVER_S = 1.0  # A client that has just left may not have been noticed yet.
 
 
 class _Server(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, arm: Arm, port: int, extras: Mapping[str, Callable[[], str]]) -> None:
+    def __init__(self, arm: Arm, port: int, extras: Extras) -> None:
         super().__init__(("127.0.0.1", port), _Connection)
         self.arm, self.extras, self.in_use = arm, extras, threading.Lock()
 
@@ -52,8 +53,8 @@ class _Connection(StreamRequestHandler):
                 if not self._drives:
                     raise ValueError("another client has the arm")
                 return [VERSION, "rig" if arm.origin == "rig" else "real"]
-            case [verb] if verb in self.server.extras:
-                return [self.server.extras[verb]()]
+            case [verb, *words] if verb in self.server.extras:
+                return [self.server.extras[verb](words)]
             case _ if not self._drives:
                 raise ValueError(f"say HELLO {VERSION} first")
             case ["READ"]:
@@ -74,7 +75,7 @@ class _Connection(StreamRequestHandler):
 
 
 @contextmanager
-def serve_arm(arm: Arm, port: int = 0, extras: Mapping[str, Callable[[], str]] | None = None) -> Iterator[str]:
+def serve_arm(arm: Arm, port: int = 0, extras: Extras | None = None) -> Iterator[str]:
     """Yields the value for --robot. Port 0 takes a free one. `extras` are further verbs, which need no HELLO."""
     try:
         server = _Server(arm, port, extras or {})

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from real2sim.core.arm import ArmRefused, ArmState
 from real2sim.core.camera import rigid_transforms
 from real2sim.core.devices import Command, Frame, Origin
-from real2sim.core.robot_file import Place, Start
+from real2sim.core.robot_file import Place, Pose
 from real2sim.core.scene import Scene
 from real2sim.rig.cell import Rig
 from real2sim.sim.grasp import GraspWorld
@@ -76,8 +76,8 @@ class RigArm:
         x_axis, _, z_axis = _SCENE_TURN.as_matrix().T
         return Place(origin_m=self._origin_m.tolist(), insertion_axis=(-z_axis).tolist(), x_axis=x_axis.tolist())
 
-    def start(self) -> Start:
-        return Start.at(self.flange_to_base(self._scene.skill.resting_state().tip_m))
+    def start(self) -> Pose:
+        return Pose.at(self.flange_to_base(self._scene.skill.resting_state().tip_m))
 
     def flange_to_base(self, tip_in_scene_m: np.ndarray, yaw_rad: float = 0) -> np.ndarray:
         turn = _SCENE_TURN * Rotation.from_rotvec([0, 0, yaw_rad]) * _FLANGE_IN_SCENE
@@ -94,6 +94,19 @@ class RigArm:
             self._succeeded_once = False
             self._joints_m = self._rig.state().tip_m
             self.camera.show(self._rig.body_to_world(), at_once=True)
+
+    def jog(self, tip_in_scene_m: np.ndarray) -> None:
+        """In place of a pendant. The tool is put there at once, and pushes nothing aside."""
+        with self._lock:
+            self._rig.stop()
+            self.world.tip_m[0] += tip_in_scene_m - self._rig.state().tip_m
+            self.world.target_m[0] = self.world.tip_m[0]
+            self._joints_m = self._rig.state().tip_m
+            self.camera.show(self._rig.body_to_world(), at_once=True)
+
+    def tool(self) -> dict[str, Any]:
+        """What a person would read from its drawing."""
+        return {"tip_m": TIP_M, "compliant_wrist": not self._build.stiff}
 
     def truth(self) -> dict[str, Any]:
         """For scoring only. `succeeded` is how it stands now, and the rest is since `reset`."""
