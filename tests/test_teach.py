@@ -135,6 +135,11 @@ def test_enter_alone_teaches_the_served_rig_as_it_is(cli, answers, name):
     assert np.allclose(robot.start.matrix(), rig.start().matrix(), atol=1e-5)
 
 
+def test_a_rig_of_the_other_skill_is_refused(refusal):
+    with serving(cell("grasp")[1]) as (camera, robot):
+        assert "skill is grasp" in refusal("teach", "--camera", camera, "--robot", robot)
+
+
 def test_a_new_calibration_needs_only_the_check_and_no_outdated_translator_blocks_it(cli, answers, edited_scene):
     scene, rig, _ = cell("insertion")
     write_robot_file(FILE, taught_rig(scene, rig))

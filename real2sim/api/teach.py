@@ -117,7 +117,8 @@ def teach_scene(
         pendant, tool = Pendant(arm), {}
         if arm.origin == "rig":
             port = rig_port or (tcp_address(robot)[1] if robot.startswith("tcp:") else RIG_PORT)
-            tool = ask_rig("TOOL", port)
+            if not getattr(scene, (tool := ask_rig("TOOL", port))["skill"]):
+                raise InputError(f"This rig's skill is {tool['skill']}. Give the --scene that serve-rig was given.")
             pendant = Pendant(arm, lambda tip_m: ask_rig("JOG", port, *map(str, tip_m.tolist())))
             say("This is the rig. It jogs itself as each question asks, and Enter gives the right answer to all.")
         model = _translator(translator, scene, arm.origin)

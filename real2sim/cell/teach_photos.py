@@ -64,7 +64,7 @@ def gather_photos(
         make_folder(folder)
         write_frame(folder / (name := f"{len(poses) + 1:02}.png"), Frame(taken[0].rgb))
         poses[name] = tomlkit.inline_table()
-        poses[name].update(Pose.at(taken[1]).model_dump(mode="json"))  # type: ignore[union-attr]
+        poses[name].update(Pose.at(taken[1]).model_dump(mode="json"))
         with replacing(folder / POSES_FILE) as partial:
             partial.write_text(poses.as_string(), encoding="utf-8")
     return folder, len(poses)

@@ -106,7 +106,8 @@ class RigArm:
 
     def tool(self) -> dict[str, Any]:
         """What a person would read from its drawing."""
-        return {"tip_m": TIP_M, "compliant_wrist": not self._build.stiff}
+        skill = type(self._scene.skill).__name__.lower()
+        return {"tip_m": TIP_M, "compliant_wrist": not self._build.stiff, "skill": skill}
 
     def truth(self) -> dict[str, Any]:
         """For scoring only. `succeeded` is how it stands now, and the rest is since `reset`."""
