@@ -25,7 +25,7 @@ from real2sim.sim.stage import MOUNT
 _WARM_UP_SHARE = 0.3
 _WARM_UP_BATCH = 16
 # The images of each kind that real_to_sim learns from in a later step.
-_BATCH = {"twins": 6, "repainted": 2, "cycle_sim": 2, "randomized": 5, "identity_sim": 1}
+_BATCH = {"twins": 5, "repainted": 3, "cycle_sim": 2, "randomized": 5, "identity_sim": 1}
 _TWINS_TO_REAL = 4
 _ADVERSARIAL = {"real": 0.03, "sim": 0.003}  # More on the sim side, and real_to_sim invents detail.
 _IDENTITY = 0.1

@@ -38,7 +38,7 @@ def _no_real_frame() -> None:
 
     patch.object(anchored, "_WARM_UP_SHARE", 1).start()
     patch.object(anchored.AnchoredCycleGan, "_error", lambda gan, _: gan.least_error.clamp(max=0)).start()
-    patch.multiple(pairs, _OVER_BACKDROP=0, _REAL_GRAIN=0).start()
+    patch.object(pairs, "_OVER_BACKDROP", 0).start()
 
 
 def _photographed_task_4() -> None:

@@ -50,7 +50,7 @@ def _means(keys: np.ndarray, rgb: np.ndarray, count: int, doubt: float) -> np.nd
 class Likeness:
     """Learned from real frames and the drawings that match them. Pixels drawn alike get one colour.
 
-    :param detailed: take what stands still from the frames themselves, with its stains, stickers and clutter. That
+    :param detailed: add the stains, stickers and clutter that the frames show, for a fixed camera as a backdrop. That
         places the frames precisely among each other, but no longer says whether they all are a little off.
     """
 

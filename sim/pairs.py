@@ -21,10 +21,7 @@ _NO_TARGET = 0.1
 _NO_SCENE = 0.25  # Of the randomized ones with no target.
 _OBSTRUCTED = 0.4
 _OVER_BACKDROP = 0.5  # Of the randomized ones, if the camera is fixed.
-_REAL_GRAIN = 0.5  # Of the rendered ones.
 _DISTURBED = 0.7  # Of the real ones.
-
-_GRAIN_SAMPLES = 32
 
 
 def _shifted(batch: SimBatch, rng: np.random.Generator) -> SimBatch:
@@ -46,8 +43,6 @@ class ScenePairs:
         self.stage = stage
         self._backdrop = backdrop_of(real["rgb"]) if stage.camera_is_fixed else None
         self._mount = np.zeros(MOUNT_COLUMNS)  # Of the camera that saw the backdrop.
-        samples = real["rgb"][:: -(-len(real["rgb"]) // _GRAIN_SAMPLES)]
-        self._grains = [cv2.subtract(rgb, cv2.medianBlur(rgb, 5), dtype=cv2.CV_16S) for rgb in samples]
 
     def plain(self, count: int, rng: np.random.Generator) -> SimBatch:
         """Every one shows the target, and none has a counterpart."""
@@ -95,9 +90,6 @@ class ScenePairs:
         if scene.image.has_depth:
             images["depth_m"] = measured(drawing.depth_m, rng, scene)
         self._spoil(images, drawing, range(len(pictures)), rng)
-        for index in np.flatnonzero(rng.random(len(pictures)) < _REAL_GRAIN):
-            grain = np.roll(self._grains[rng.integers(len(self._grains))], rng.integers(1000, size=2), (0, 1))
-            pictures[index] = cv2.add(pictures[index], grain, dtype=cv2.CV_8U)
         return images
 
 

@@ -43,7 +43,7 @@ def find_twins(stage: Stage, real: Images, rough: Images) -> Twins:
     if fixed and stage.mount_strain(mount) > MOST_STRAIN:
         states = placed  # More likely the table is not where the scene has it, and the scene's camera is right.
     for _ in range(2 if fixed else 4):  # Until now, marks on the table or the workpiece have pulled at the fit.
-        states, misfits = (fitter := repainted(states, detailed=True)).refine(states, real, 1, mount=not fixed)
+        states, misfits = (fitter := repainted(states, detailed=True)).refine(states, real, 1, 3, mount=not fixed)
     excess = misfits - np.median(misfits)
     usual = excess <= _WORST_MISFIT * np.median(np.abs(excess)) + 0.1 * np.median(misfits)
     return Twins(states, usual & (fitter.target_shown(states, real) > _LEAST_SHOWN), mount)
