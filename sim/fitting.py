@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from real2sim.core.scene import Part
 from real2sim.sim import slopes
 from real2sim.sim.likeness import Likeness
 from real2sim.sim.matching import LEVELS_PER_PIXEL_OF_DEPTH, band_pass, shared_steps
@@ -13,7 +14,8 @@ from real2sim.sim.stage import BATCH, MOUNT, MOUNT_COLUMNS, POSE, Drawing, Stage
 _GUESSES = 2000
 _MOUNT_PRIOR = 0.1  # It counts in every frame, because the model's faults repeat in every frame too.
 _STRIDE = 1.2  # Cauchy weights and jagged outlines both overstate the curvature.
-_PATTERN_SHARE = 0.8
+_PATTERN_SHARE = 0.8  # Of the residual that all frames have in common.
+_FEWEST_HOLE_PIXELS = 60  # A thinner crescent beside the peg is mostly blur.
 _HELD_MARGIN = 0.99  # An object is taken to be in the gripper only if that fits so much better.
 
 Images = dict[str, np.ndarray]
@@ -154,11 +156,17 @@ class Fitter:
 
     def target_shown(self, states: np.ndarray, images: Images) -> np.ndarray:
         """(N,): about 1 where an image shows the target as its state has it, and about 0 where it shows none."""
-        shares = []
+        stage, shares = self._stage, []
         for some in _batches(len(states)):
-            views = self._stage.views(states[some])
-            there, gone = (self._painted(draw(views)) for draw in (self._stage.draw, self._stage.draw_without_target))
-            for expected, seen in zip(there - gone, self._layers(take(images, some)) - gone, strict=True):
-                expected, seen = band_pass(expected, 2), band_pass(seen, 2)
-                shares.append(expected @ seen / (expected @ expected + 1))
+            drawing, seen = stage.draw(views := stage.views(states[some])), self._layers(take(images, some))
+            drawn, gone = self._painted(drawing), self._painted(stage.draw_without_target(views))
+            for image, there, without, parts in zip(seen, drawn, gone, drawing.parts, strict=True):
+                expected = band_pass(there - without, 2)
+                shares.append(expected @ band_pass(image - without, 2) / (expected @ expected + 1))
+                hole, workpiece = parts == Part.TARGET, parts == Part.FIXTURE
+                if stage.world.target_is_hole and workpiece.any() and hole.sum() >= _FEWEST_HOLE_PIXELS:
+                    # The workpiece may be there and its hole filled in.
+                    filled = there[workpiece].mean(axis=0)
+                    expected = there[hole] - filled
+                    shares[-1] = min(shares[-1], np.sum(expected * (image[hole] - filled)) / (np.sum(expected**2) + 1))
         return np.array(shares)

@@ -150,8 +150,12 @@ class GraspWorld(World):
 
     def search_poses(self, rng: np.random.Generator, count: int) -> np.ndarray:
         poses = self.likely_poses(rng, count)
-        poses[:, 5] = self.skill.table_height_m + self._resting_heights_m[poses[:, _KIND].astype(int)]
+        poses[:, 5] = self._lying_z_m(poses)
         return poses
+
+    def _lying_z_m(self, poses: np.ndarray) -> np.ndarray:
+        kinds = poses[:, _KIND].round().clip(0, len(self.names) - 1).astype(int)
+        return self.skill.table_height_m + self._resting_heights_m[kinds]
 
     def held_poses(self, poses: np.ndarray) -> np.ndarray:
         held = poses.copy()
@@ -160,9 +164,9 @@ class GraspWorld(World):
         return held
 
     def expected_poses(self, poses: np.ndarray, layout: PoseLayout) -> np.ndarray:
-        expected = super().expected_poses(poses, layout)
-        lifted = poses[:, 5] > expected[:, 5] + 4 * layout.spread[5]
-        expected[lifted, 5] = poses[lifted, 2]
+        expected, lying_z_m = super().expected_poses(poses, layout), self._lying_z_m(poses)
+        is_lifted = np.abs(poses[:, 5] - poses[:, 2]) < np.abs(poses[:, 5] - lying_z_m)
+        expected[:, 5] = np.where(is_lifted, poses[:, 2], lying_z_m)
         return expected
 
     def pose(self, poses: np.ndarray) -> None:
@@ -178,7 +182,7 @@ class GraspWorld(World):
         return PoseLayout(
             per_pixel=np.array([*point_m, *point_m, 2 * pixel_m, turn_rad, turn_rad / 2, 1e-6]),
             usual=np.array([*far_m, *behind_m, resting_m, skill.opening_m, 0, 0, 0]),
-            spread=np.array([1, 1, 1, 1e4, 1e4, pixel_m, 1, 100, skill.turn_limits_rad()[1], 100]),
+            spread=np.array([1, 1, 1, 1e4, 1e4, pixel_m / 20, 1, 100, skill.turn_limits_rad()[1], 100]),
             things=([0, 1, 2, _OPENING, _YAW], [3, 4, 5, _OBJECT_YAW, _KIND]),
             search_px=2,
         )

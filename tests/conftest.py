@@ -8,7 +8,9 @@ from PIL import Image
 
 import real2sim
 from real2sim.cli.main import main
+from real2sim.rig.cell import Rig
 from real2sim.sim.scenes import load_scene
+from real2sim.sim.simulator import Simulator
 
 REPOSITORY = Path(__file__).parent.parent
 SCENES = REPOSITORY / "sim" / "scenes"
@@ -51,6 +53,20 @@ def tiny_demo(tmp_path_factory):
     """The demo's folder and result, with models that exist but have hardly learned."""
     folder = tmp_path_factory.mktemp("demo")
     return folder, real2sim.demo(out=folder, frames=12, episodes=1, effort=0.005)
+
+
+@pytest.fixture(scope="session")
+def rig_frames(scene):
+    """Frames of one rig at known places, and the plain render of each through the rig's true camera."""
+    rig, rng, simulator = Rig(scene, 2), np.random.default_rng(0), Simulator(scene, [2], seed=0)
+    tips_m, frames, plain = scene.skill.likely_tips_m(rng, rng.uniform(0.002, 0.03, 60)), [], []
+    for tip_m in tips_m:
+        rig.world.place(np.array([0]), tip_m[None], rng)
+        frames.append(rig.read().rgb)
+        mount_error = np.linalg.inv(scene.camera.camera_to_body()) @ rig._camera_to_body
+        pose = np.hstack([tip_m - rig.world.grip_error_m, rig.world.grip_error_m])
+        plain.append(simulator.render(simulator.arrange(pose, mount_error[None]))["rgb"][0])
+    return tips_m, np.array(frames), np.array(plain)
 
 
 @pytest.fixture

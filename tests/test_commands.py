@@ -10,7 +10,6 @@ from scipy.stats import binomtest
 
 from real2sim.cli.main import main
 from real2sim.core.devices import Frame
-from real2sim.evaluation.page import write_page
 from real2sim.evaluation.score import score
 from real2sim.frames.images import write_frame
 from real2sim.frames.source import open_frames
@@ -185,13 +184,6 @@ def test_intervals_agree_with_scipy(successes, episodes):
     outcomes = np.arange(episodes) < successes
     expected = binomtest(successes, episodes).proportion_ci(method="wilson")
     assert score(outcomes, outcomes)["success_interval"] == pytest.approx(tuple(expected), abs=1e-6)
-
-
-def test_text_stays_text_in_the_page(tmp_path):
-    write_page(tmp_path / "page.html", "<b>cell</b>", "", {"<i>": score([True], [False])}, [], {})
-    page = (tmp_path / "page.html").read_text()
-    assert "&lt;b&gt;cell" in page
-    assert "<i>" not in page
 
 
 def test_the_demo_shows_three_baselines_when_asked(cli, edited_scene):

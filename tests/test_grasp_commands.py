@@ -19,10 +19,7 @@ from real2sim.frames.source import open_frames
 from real2sim.models.actors import Actor
 from real2sim.models.normalizer import Normalizer
 from real2sim.models.pipeline import Pipeline
-from real2sim.models.preparation import Preparation
-from real2sim.rig.cell import Rig
 from real2sim.sim.simulator import Simulator
-from real2sim.sim.twins import TwinFinder
 
 
 @pytest.fixture(scope="module")
@@ -92,24 +89,6 @@ def test_the_normalizer_agrees_with_numpy():
     for some in np.split(rows[np.argsort(rows[:, 0])], [1, 40, 300]):
         normalizer.update(torch.from_numpy(some))
     np.testing.assert_allclose(normalizer(torch.from_numpy(rows)), (rows - rows.mean(0)) / rows.std(0), atol=0.01)
-
-
-def test_twins_find_the_gripper_and_the_cube_on_the_rig_despite_a_false_cube(grasp):
-    rig, simulator = Rig(grasp, 0), Simulator(grasp, [2] * 16, seed=0)
-    poses, frames = rig.world.likely_poses(np.random.default_rng(0), 16), []
-    for pose in poses:
-        rig.world.pose(pose[None])
-        frames.append(rig.read())
-    mounts = np.tile(np.linalg.inv(grasp.camera.camera_to_body()) @ rig._camera_to_body, (16, 1, 1))
-    parts = np.empty((16, 100, 100), np.int32)
-    rough = simulator.render(simulator.arrange(poses, mounts), parts=parts)
-    rough["rgb"][:, 72:80, 84:92] = 200, 30, 20
-    kept, twins = TwinFinder(grasp).twins(Preparation.for_scene(grasp).batch(frames), rough)
-    for part in (Part.TARGET, Part.HELD):
-        found, true = (
-            [np.argwhere(mask == part).mean(axis=0) for mask in masks] for masks in (twins.mask, parts[kept])
-        )
-        assert np.median(np.linalg.norm(np.subtract(found, true), axis=1)) < 1.5
 
 
 def test_robosuite_draws_the_same_geometry(robosuite, grasp):

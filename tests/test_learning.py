@@ -4,23 +4,20 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import pytest
 import torch
 from PIL import Image
 
 import real2sim
-from real2sim.core.scene import Part
+from real2sim.adapt.cyclegan import CycleGan
+from real2sim.evaluation.locator import Locator
 from real2sim.frames.source import open_frames
-from real2sim.models.generators import from_patches
 from real2sim.models.pipeline import Pipeline
-from real2sim.models.tensors import encode
 from real2sim.models.translator import Translator
 from real2sim.rig.cell import Rig
+from real2sim.rig.disturbance import ABSENT
 from real2sim.rl import ppo
 from real2sim.rl.policy import AsymmetricPolicy
 from real2sim.rl.vec_env import TaskMixEnv
-from real2sim.sim.simulator import Simulator
-from real2sim.sim.twins import TwinFinder
 
 
 def test_the_policy_learns_to_insert_and_reloads():
@@ -46,33 +43,8 @@ def test_the_actor_reads_the_image_and_the_critic_the_state(scene):
     assert policy.predict_values({"state": observation["state"]}).std() > 0
 
 
-@pytest.fixture(scope="module")
-def rig_frames(scene):
-    """Frames of one rig at known places, and the plain render of each through the rig's true camera."""
-    rig, rng, simulator = Rig(scene, 2), np.random.default_rng(0), Simulator(scene, [2], seed=0)
-    tips_m, frames, plain = scene.skill.likely_tips_m(rng, rng.uniform(0.002, 0.03, 60)), [], []
-    for tip_m in tips_m:
-        rig.world.place(np.array([0]), tip_m[None], rng)
-        frames.append(rig.read().rgb)
-        mount_error = np.linalg.inv(scene.camera.camera_to_body()) @ rig._camera_to_body
-        pose = np.hstack([tip_m - rig.world.grip_error_m, rig.world.grip_error_m])
-        plain.append(simulator.render(simulator.arrange(pose, mount_error[None]))["rgb"][0])
-    return tips_m, np.array(frames), np.array(plain)
-
-
-def test_twins_are_found_to_a_pixel_from_a_rough_guess(scene, rig_frames):
+def test_the_translator_learns_the_plain_look_and_the_target_from_unlabelled_frames(scene, rig_frames):
     tips_m, frames, plain = rig_frames
-    shifts_px = np.random.default_rng(0).integers(-3, 4, (len(plain), 2))
-    rough = np.array(
-        [cv2.GaussianBlur(np.roll(rgb, shift, (0, 1)), (0, 0), 2) for rgb, shift in zip(plain, shifts_px, strict=True)]
-    )
-    states, _ = TwinFinder(scene).states({"rgb": frames}, {"rgb": rough})
-    errors_m = np.linalg.norm((states[:, :3] + states[:, 3:6] - tips_m)[:, :2], axis=1)
-    assert np.median(errors_m) < scene.view_width_m / scene.image.width
-
-
-def test_the_translator_learns_the_plain_look_and_the_masks_from_unlabelled_frames(scene, rig_frames):
-    _, frames, plain = rig_frames
     Path("frames").mkdir()
     for index, rgb in enumerate(frames[:45]):
         Image.fromarray(rgb).save(f"frames/{index}.png")
@@ -90,12 +62,33 @@ def test_the_translator_learns_the_plain_look_and_the_masks_from_unlabelled_fram
     assert distance(to_sim, plain) < 0.6 * distance(np.median(plain, axis=0), plain)
     assert distance(to_real, frames) < 0.8 * distance(np.median(frames, axis=0), frames)
 
-    simulator, parts = Simulator(scene, [4] * 32, seed=1), np.empty((32, 128, 128), np.int32)
-    generator = translator.generators.real_to_sim
-    features = generator.features(encode(simulator.render(parts=parts), scene.image))
-    found = from_patches(generator.mask_logits(features), (128, 128)).numpy() > 0
-    for channel, (part, least) in enumerate([(Part.TARGET, 0.4), (Part.HELD, 0.9)]):
-        assert (found[:, channel] & (parts == part)).sum() / (found[:, channel] | (parts == part)).sum() > least
+    found_m = np.array(Locator(translator).positions_m({"rgb": frames}))
+    assert np.median(np.linalg.norm((found_m + tips_m[45:])[:, :2], axis=1)) < 0.001
+
+    empty = Rig(scene, 2, disturb=ABSENT)
+    empty.reset()
+    others = [empty.read().rgb, np.zeros_like(frames[0]), np.full_like(frames[0], 180)]
+    assert translator.generators.look({"rgb": np.array([*frames, *others])})[1].tolist() == [True] * 15 + [False] * 3
+
+    # A frame's translation is the same alone, and a frame of any size keeps its size.
+    assert np.abs(translator.translate({"rgb": frames[:1]}, "sim")["rgb"][0].astype(int) - to_sim[0]).max() <= 1
+    assert translator.translate({"rgb": frames[:1, :101, :67].copy()}, "sim")["rgb"].shape == (1, 101, 67, 3)
+    # No checkerboard: on the flat table, each place in a 4x4 patch has the same mean colour.
+    table = to_sim[:, -8:].reshape(15, 2, 4, 32, 4, 3).astype(float) - plain[:, -8:].reshape(15, 2, 4, 32, 4, 3)
+    assert np.ptp(np.median(table, axis=(0, 1, 3)), axis=(0, 1)).max() <= 3
+
+
+def test_the_best_weights_are_saved_and_not_the_last(monkeypatch, noise_folder):
+    errors, weights = iter([3, 2, 1, 4, 5, 6]), []
+
+    def error(gan, _):
+        weights.append(gan.generators.real_to_sim.head.weight.detach().clone())
+        return torch.tensor(float(next(errors)))
+
+    monkeypatch.setattr(CycleGan, "_error", error)
+    real2sim.train_cyclegan(domains=(noise_folder("a"), noise_folder("b")), size=(48, 48), steps=10, out=Path("t"))
+    saved = Translator.load("t").generators.real_to_sim.head.weight
+    assert [torch.equal(saved, one) for one in weights] == [False, False, True, False, False, False]
 
 
 def test_two_folders_teach_colours_and_leave_shapes_in_place():

@@ -55,7 +55,8 @@ def faults(exam: Examination) -> list[Fault]:
     if exam.likeness < _INVERTED:
         return [Fault("inverted", "The translator inverts colours.", "Train again, with --scene if there is one.")]
     if (lost := measured["lost_rate"]) > _MOST_LOST:
-        finding = f"The object is lost in {lost:.0%} of the frames: the translator erases it, or they do not show it."
+        causes = "the translator erases it, they do not show it, or the camera has moved far"
+        finding = f"The object is lost in {lost:.0%} of the frames: {causes}."
         found.append(Fault("lost", finding, _MORE_FRAMES))
     if (moved_px := exam.camera_moved_px or 0) > _MOST_CAMERA_MOVE * pixel:
         finding = f"The cell is {moved_px:.1f} px from where the translator has it, as if the camera had moved."
