@@ -7,6 +7,7 @@ from torch.nn import functional
 from real2sim.models.generators import PATCH_PX, to_patches
 
 _MASK_WEIGHT = 0.4
+_ABSOLUTE_SHARE = 0.3  # Beside the squared error. It keeps flat areas clean.
 _WINDOW_PX = 16
 
 
@@ -31,7 +32,9 @@ def paired(image_patches: Tensor, logits: Tensor, plain: Tensor, masks: Tensor) 
     """For each translation whose answer is known, the image loss and the mask loss."""
     mask_patches = to_patches(masks)
     weights = _emphasis(mask_patches)
-    image_errors = functional.l1_loss(image_patches.float(), to_patches(plain), reduction="none")
+    misses = (image_patches.float() - to_patches(plain)).abs()
+    # The absolute error alone would erase a thin crescent of the hole whose place is in doubt, and so shift the peg.
+    image_errors = misses * (_ABSOLUTE_SHARE + misses)
     mask_errors = functional.binary_cross_entropy_with_logits(logits.float(), mask_patches, reduction="none")
     return (image_errors.mean(dim=3) * weights).mean(dim=(1, 2)), _MASK_WEIGHT * (
         mask_errors.mean(dim=3) * weights

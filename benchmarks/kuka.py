@@ -57,7 +57,7 @@ def main(
     /,
     rows: tuple[Row, ...] = ("ours", "no-real-frame", "losses", "reference"),
     seeds: tuple[int, ...] = (0, 1, 2),
-    no_real_frame_steps: int = 3800,
+    no_real_frame_steps: int = 3600,
     reference_steps: int = 2000,
 ) -> None:
     """

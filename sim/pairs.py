@@ -31,7 +31,7 @@ def _shifted(batch: SimBatch, rng: np.random.Generator) -> SimBatch:
     most_px = max(height, width) // 24
     for index, (left, top) in enumerate(rng.integers(2 * most_px + 1, size=(count, 2))):
         for layer in (*batch.plain.values(), *(batch.source or {}).values(), masks):
-            padded = cv2.copyMakeBorder(layer[index], *[most_px] * 4, cv2.BORDER_REFLECT_101)
+            padded = cv2.copyMakeBorder(layer[index], most_px, most_px, most_px, most_px, cv2.BORDER_REFLECT_101)
             layer[index] = padded[top : top + height, left : left + width]
     return batch
 

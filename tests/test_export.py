@@ -146,4 +146,4 @@ def test_bad_flags_are_refused_and_nothing_is_written(grasp, refusal, flags, mes
 def test_without_onnx_the_extra_is_named(refusal, monkeypatch):
     monkeypatch.delitem(sys.modules, "real2sim.models.onnx_file", raising=False)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert "real2sim[onnx]" in refusal("export", "--out", "a.onnx")
+    assert ".[onnx]" in refusal("export", "--out", "a.onnx")

@@ -71,7 +71,9 @@ def test_twins_find_the_white_box_in_real_photos_though_a_quarter_of_the_guesses
     guesses, is_near = stage.likely_states(rng, 31, np.zeros(6)), np.arange(31) % 4 > 0
     guesses[is_near, 3:5] = rng.normal(labels_m, 0.015)[is_near]
     states, trusted, _ = find_twins(stage, real, stage.images(stage.draw(stage.views(guesses))))
-    assert np.linalg.norm(states[:, 3:5] - labels_m, axis=1)[trusted].mean() < 0.018
+    errors_m = np.linalg.norm(states[:, 3:5] - labels_m, axis=1)
+    assert np.median(errors_m) < 0.015
+    assert np.median(errors_m[~is_near]) < 0.04  # The box is 0.08 wide.
     assert trusted.sum() >= 27
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from real2sim.models.preparation import Preparation
 
 # Steps and learning rate of each way to train.
-RECIPES = {"scene": (2800, 0.012), "folders": (1000, 0.0007), "reference": (40_000, 0.0002)}
+RECIPES = {"scene": (2400, 0.012), "folders": (1000, 0.0007), "reference": (40_000, 0.0002)}
 _MOST_PIXELS = 2000 * 128 * 128  # Of each domain, held in memory. More frames are thinned evenly.
 
 
@@ -83,7 +83,7 @@ def train_cyclegan(
     :param domains: the real and the sim frames, each a folder under data/ or any path. With no such folder, real
         means the rig and sim means the scene's renders.
     :param scene: a built-in scene or a scene file. By default insertion, or none if the sim domain is a folder.
-    :param steps: by default 2800 with a scene, 1000 without, and 40000 for the reference preset.
+    :param steps: by default 2400 with a scene, 1000 without, and 40000 for the reference preset.
     :param out: by default checkpoints/SCENE/translator.
     :param seed: the same seed gives the same weights on the same machine.
     :param resume: continue a stopped run. Give the flags that it was started with.

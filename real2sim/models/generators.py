@@ -18,7 +18,7 @@ from real2sim.models.tensors import as_arrays, decode_tensors, encode
 Domain = Literal["sim", "real"]
 Preset = Literal["small", "reference"]
 _MASKS = 2  # The target and what is held.
-_SURE_LOGIT = 2.5  # Training weights the target's surroundings more, which raises the logits of doubtful ones.
+_SURE_LOGIT = 3.5  # Training weights the target's surroundings more, which raises the logits of doubtful ones.
 PATCH_PX = 4
 # Colours need far smaller numbers than logits. These let both heads learn at one rate.
 _IMAGE_SCALE, _LOGIT_SCALE = 0.25, 4

@@ -21,7 +21,7 @@ try:
     import onnxruntime
     import onnxscript  # noqa: F401 - torch's exporter needs it.
 except ImportError as error:
-    raise InputError("Export needs the onnx extra. Install it with: pip install 'real2sim[onnx]'") from error
+    raise InputError("Export needs the onnx extra. In real2sim's checkout, run: pip install '.[onnx]'") from error
 
 NO_GUARD = (
     "The guard is not inside this model: nothing limits the workspace or the force, stops at a NaN or a lost camera, "
