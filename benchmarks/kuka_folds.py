@@ -68,7 +68,7 @@ def fitted_scene(paths: list[Path], folder: Path) -> Path:
     shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True)
     scene, points = folder / "scene.toml", folder / "points.toml"
     settings = tomlkit.parse(scene.read_text())
-    settings["camera"].update(_PUBLISHED_CAMERA)  # type: ignore[union-attr]
+    settings["camera"].update(_PUBLISHED_CAMERA)
     scene.write_text(tomlkit.dumps(settings))
     for _ in range(3):  # A better camera draws a better outline.
         camera_to_world = load_scene(scene).camera.camera_to_body()

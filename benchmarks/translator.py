@@ -103,8 +103,9 @@ def main(
         controllers["Randomization alone"] = alone, Path("none")
     for kind in disturbances:
         for name, (actor, translator) in controllers.items():
-            flags = "--policy", actor, "--translator", translator, "--on", f"rig:{rigs[0]}", "--disturb", kind
-            result = kept(out / f"{name}-{kind}.json", partial(run_command, "evaluate", *flags))
+            models, cell_flags = ("--policy", actor, "--translator", translator), ("--on", f"rig:{rigs[0]}")
+            evaluate = partial(run_command, "evaluate", *models, *cell_flags, "--disturb", kind)
+            result = kept(out / f"{name}-{kind}.json", evaluate)
             print(f"{name}, {kind}: {summarise(result).splitlines()[0]}, {result['stop_reasons']}", flush=True)
     if "few-frames" in rows:
         result = kept(out / "few-frames.json", partial(few_frames, scene, out / "few-frames", rigs[1], policy))

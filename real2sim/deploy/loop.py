@@ -1,9 +1,10 @@
 """The one live loop. Inference, recording and scoring on the rig all run through it."""
 
+import gc
 import time
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -81,6 +82,16 @@ class Episode:
             self.stop_reason, self.safety_stop = stop.reason, str(stop)
 
 
+@contextmanager
+def _short_collections() -> Iterator[None]:
+    """A full garbage collection would walk all of torch's objects, and hold up a step for 0.1 s."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
 def _unusable(scene: Scene) -> Decision:
     black = np.zeros((scene.image.height, scene.image.width, 3), np.uint8)
     return Decision(np.zeros(scene.skill.action_size), black, black, sees_target=False)
@@ -102,7 +113,7 @@ def run_episode(
     :param is_done: in place of the skill's own end condition.
     """
     episode, guard, is_done = Episode(), Guard(scene), is_done or scene.skill.is_done
-    with episode.guarding(robot):
+    with nullcontext() if camera.origin == "rig" else _short_collections(), episode.guarding(robot):
         if robot:
             robot.reset()
         while True:

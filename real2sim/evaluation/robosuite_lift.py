@@ -166,7 +166,7 @@ def main() -> None:
     try:
         cell = RobosuiteCell(*pickle.load(sys.stdin.buffer))
     except (ImportError, AttributeError) as error:  # Without OSMesa, PyOpenGL raises the second.
-        fix = "In the checkout, run: pip install '.[robosuite]'. On Debian, also: apt install libosmesa6 libgl1 libglib2.0-0"
+        fix = "Run: pip install '.[robosuite]', and on Debian: apt install libosmesa6 libgl1 libglib2.0-0"
         return reply(InputError(f"robosuite cannot start ({error}). {fix}"))
     reply(None)
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
