@@ -63,7 +63,8 @@ def obstruct(rgb: np.ndarray, depth_m: np.ndarray | None, rng: np.random.Generat
     paint = np.full_like(rgb, 255 * rng.random() * (1 - rng.random() * rng.random(3)))
     rgb[:] = cv2.blendLinear(paint, rgb, share, 1 - share)
     if depth_m is not None:
-        depth_m[cover > 0] = np.median(depth_m[::8, ::8]) * rng.uniform(0.2, 0.8)
+        near_m = np.median(depth_m[::8, ::8]) * rng.uniform(0.2, 0.8)
+        depth_m += (near_m - depth_m) * share * ((share > 0.15) & (depth_m > 0))  # With flying pixels along the edges.
 
 
 def _light(casters: np.ndarray, depth_m: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -22,6 +22,7 @@ _SURE_LOGIT = 3.5  # Training weights the target's surroundings more, which rais
 PATCH_PX = 4
 # Colours need far smaller numbers than logits. These let both heads learn at one rate.
 _IMAGE_SCALE, _LOGIT_SCALE = 0.25, 4
+_TRUST_LOGIT = 5  # An untrained network keeps nearly all of a depth reading.
 
 
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -62,8 +63,7 @@ class SmallGenerator(nn.Module):
 
     def __init__(self, channels: int, *, residual: bool, masks: bool) -> None:
         super().__init__()
-        self._carried = (torch.arange(channels) >= (0 if residual else 3)).float().repeat(PATCH_PX**2)
-        self._carries = residual or channels > 3  # An export cannot branch on the tensor.
+        self._residual = residual
         self.stem = nn.Conv2d(channels, 32, PATCH_PX, PATCH_PX)
         self.down = nn.ModuleList([nn.Sequential(nn.GroupNorm(1, 32), _conv(32, 32))])
         self.narrow, self.up = nn.ModuleList(), nn.ModuleList()
@@ -76,6 +76,7 @@ class SmallGenerator(nn.Module):
         last_activation = nn.LeakyReLU(0.2, inplace=True) if residual else nn.ReLU(inplace=True)
         self.widen = nn.Sequential(nn.Conv2d(32, 64, 1), last_activation)
         self.head = _head(channels)
+        self.depth_head = _head(2) if channels > 3 and not residual else None
         self.mask_head = _head(_MASKS) if masks else None
 
     def features(self, pixels: Tensor) -> Tensor:
@@ -95,7 +96,14 @@ class SmallGenerator(nn.Module):
     def image_patches(self, features: Tensor, pixels: Tensor) -> Tensor:
         """The output for `pixels`, given their features."""
         change = self.head(features) * _IMAGE_SCALE
-        return torch.addcmul(change, to_patches(pixels), self._carried) if self._carries else change
+        if self.depth_head is None:
+            return change + to_patches(pixels) if self._residual else change
+        colour, depth = change.unflatten(3, (-1, 4)).split(3, dim=4)
+        doubt, guess = self.depth_head(features).float().unflatten(3, (-1, 2)).split(1, dim=4)
+        # No change could cancel a cable that hangs far in front to the millimetre, so such readings are replaced.
+        replaced = torch.sigmoid(doubt * _LOGIT_SCALE - _TRUST_LOGIT)
+        depth = torch.lerp(depth + to_patches(pixels[:, 3:]).float()[..., None], guess * _IMAGE_SCALE, replaced)
+        return torch.cat([colour.float(), depth], dim=4).flatten(3)
 
     def mask_logits(self, features: Tensor) -> Tensor:
         """In patches, with a channel for the target and one for what is held."""
