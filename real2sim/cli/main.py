@@ -12,6 +12,7 @@ import tyro
 import real2sim
 from real2sim.cli.summary import summarise
 from real2sim.core.errors import Real2SimError
+from real2sim.core.launch import is_first_rank
 from real2sim.core.progress import say
 
 BAD_INPUT, SAFETY_STOP, INTERRUPTED = 2, 3, 130
@@ -39,7 +40,7 @@ def _run(arguments: list[str]) -> tuple[dict[str, Any], int]:
             config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
         )
     except (Real2SimError, OSError) as error:  # A full disk or a locked folder is no fault of the program either.
-        say(f"Error: {error}")
+        say(f"Error: {error}", on_any_rank=True)
         return {"error": str(error)}, BAD_INPUT
     except SystemExit as stop:
         if not stop.code:  # --help
@@ -60,6 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     as_json = "--json" in arguments
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         result, code = _run([argument for argument in arguments if argument != "--json"])
+    if not is_first_rank():
+        return code
     if as_json:
         print(json.dumps(result))
     elif "error" not in result:

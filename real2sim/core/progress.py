@@ -1,4 +1,4 @@
-"""Messages and progress for the user. All of it goes to stderr."""
+"""Messages and progress for the user. All of it goes to stderr, and of several ranks only the first speaks."""
 
 import sys
 import time
@@ -10,6 +10,8 @@ from typing import Protocol
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from real2sim.core.launch import is_first_rank
+
 _LOG_PERIOD_S = 15
 
 
@@ -17,8 +19,9 @@ class Report(Protocol):
     def __call__(self, done: int, status: str = "") -> None: ...
 
 
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def say(message: str, *, on_any_rank: bool = False) -> None:
+    if on_any_rank or is_first_rank():
+        print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -28,7 +31,8 @@ def progress(title: str, total: int, start: int = 0) -> Iterator[Report]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     status_column = TextColumn("{task.fields[status]}", markup=False)
     began_s = logged_s = time.monotonic()
-    with Progress(*columns, status_column, console=console, disable=not console.is_terminal) as bar:
+    has_bar = console.is_terminal and is_first_rank()
+    with Progress(*columns, status_column, console=console, disable=not has_bar) as bar:
         task = bar.add_task(title, total=total, completed=start, status="")
 
         def report(done: int, status: str = "") -> None:
