@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test
+.PHONY: install demo test gpu
 
 install: .venv/installed
 
@@ -12,7 +12,7 @@ install: .venv/installed
 
 # robosuite's OpenCV overwrites the headless one and needs libGL, so the headless one goes back on top.
 .venv/installed-tests: .venv/installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[realsense,robosuite,ros2-tests,view]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[gpu,realsense,robosuite,ros2-tests,view]'
 	$(BIN)/pip install --quiet --constraint constraints.txt --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
@@ -26,3 +26,9 @@ test: .venv/installed-tests
 	$(BIN)/mypy benchmarks tools train_cyclegan.py train_policy.py infer_real2sim.py
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# Everything that needs an NVIDIA card. Without one the tests would all skip, so it stops first.
+gpu: .venv/installed-tests
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('make gpu needs an NVIDIA card and a driver for CUDA 13, and torch finds none.')"
+	$(BIN)/pytest -m gpu
+	$(BIN)/python benchmarks/gpu.py

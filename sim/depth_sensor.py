@@ -7,16 +7,20 @@ import cv2
 import numpy as np
 
 from real2sim.core.scene import Scene
-from real2sim.sim.render.raster import kernel
+from real2sim.sim.render.layout import Array, on_gpu
+from real2sim.sim.render.raster import inlined, kernel
 
 f32 = np.float32
 # The most of each, as a share of the distance that the camera works at.
 _BASELINE, _RIPPLE, _GRAIN, _SCALE_ERROR = 0.1, 0.004, 0.002, 0.005
 _EDGE = 0.03  # A step of this share of the depth.
+# Columns of a frame's sensor. The first four say where its noise is cut from `noise_fields`.
+WHITE_ROW, SMOOTH_ROW, HERE, THERE, DISPARITY, SCALE, RIPPLE, GRAIN, HOLE_LEVEL, EDGE_LEVEL, SIDE, FLYING = range(12)
+EXACT = 0  # The SIDE of a sensor that changes nothing. Otherwise the projector is on the side 1 or -1.
 
 
 @functools.cache
-def _noise_fields(height: int, width: int) -> np.ndarray:
+def noise_fields(height: int, width: int) -> np.ndarray:
     """Unit normal noise, white and smooth, that each frame cuts its own from."""
     white = np.random.default_rng(0).standard_normal((3 * height, 3 * width), np.float32)
     smooth = cv2.GaussianBlur(white, (0, 0), 1.5)
@@ -24,42 +28,85 @@ def _noise_fields(height: int, width: int) -> np.ndarray:
 
 
 @kernel
-def _measure(exact_m: np.ndarray, out_m: np.ndarray, fields: np.ndarray, draws: np.ndarray, reach_px_m: float) -> None:
-    """One (H, W) image. `draws` are uniform in [0, 1)."""
+def _sensors(draws: np.ndarray, noisy: np.ndarray, height: int, width: int, reach_px_m: float) -> np.ndarray:
+    """(N, 12) float32, from a row of `draws`, uniform in [0, 1), for each frame that is `noisy`."""
+    sensors, used = np.zeros((len(noisy), 12), np.float32), 0
+    for frame in range(len(noisy)):
+        if noisy[frame]:
+            sensor, draw, used = sensors[frame], draws[used], used + 1
+            sensor[WHITE_ROW], sensor[SMOOTH_ROW] = int(2 * height * draw[0]), int(2 * height * draw[1])
+            sensor[HERE], sensor[THERE] = int(2 * width * draw[2]), int(2 * width * draw[3])
+            sensor[DISPARITY], sensor[SCALE] = reach_px_m * draw[4], 1 + _SCALE_ERROR * (2 * draw[5] - 1)
+            sensor[RIPPLE], sensor[GRAIN] = _RIPPLE * draw[6], _GRAIN * draw[7]
+            sensor[HOLE_LEVEL], sensor[EDGE_LEVEL] = 1.5 + 2 * draw[8], 2 * draw[9] - 0.5
+            sensor[SIDE], sensor[FLYING] = 1 if draw[10] < 0.5 else -1, draw[11]
+    return sensors
+
+
+@inlined
+def _projector_px(column: np.uint64, z_m: np.float32, side: np.float32, disparity_px_m: np.float32) -> np.float32:
+    """Where the projector sees a point. Something that it meets earlier in the row may be in front."""
+    return side * f32(np.int32(column)) + disparity_px_m / (z_m if z_m > 0 else f32(-1e-6))
+
+
+@inlined
+def measure_row(exact_m: Array, out_m: Array, row: int, fields: Array, sensor: Array) -> None:
+    """One row of an (H, W) image."""
     height, width = exact_m.shape
-    white, smooth = fields[0, int(2 * height * draws[0]) :], fields[1, int(2 * height * draws[1]) :]
-    here, there = int(2 * width * draws[2]), int(2 * width * draws[3])
-    disparity_px_m, scale = f32(reach_px_m * draws[4]), f32(1 + _SCALE_ERROR * (2 * draws[5] - 1))
-    ripple, grain, flying = f32(_RIPPLE * draws[6]), f32(_GRAIN * draws[7]), f32(draws[11])
-    hole_level, edge_level, side = f32(1.5 + 2 * draws[8]), f32(2 * draws[9] - 0.5), f32(1 if draws[10] < 0.5 else -1)
-    seen_px, besides_m = np.empty(width, np.float32), np.empty(width, np.float32)
-    # Only the shadows need the pixels in order. The other loops have no branch, and are vectorised.
-    for row in range(height):
-        exact, out, below = exact_m[row], out_m[row], exact_m[min(row + 1, height - 1), 1:]
-        specks, ripples, patches = white[row, here:], smooth[row, here:], smooth[row, there:]
-        for column in range(width - 1):
-            besides_m[column] = below[column]
-        besides_m[width - 1] = below[width - 2]
+    exact, out, below = exact_m[row], out_m[row], exact_m[min(row + 1, height - 1)]
+    side, disparity_px_m, scale, flying = sensor[SIDE], sensor[DISPARITY], sensor[SCALE], sensor[FLYING]
+    if side == EXACT:
         for column in range(width):
-            z_m, beside_m, speck, patch = exact[column], besides_m[column], specks[column], patches[column]
-            # Where the projector sees this point. Something that it meets earlier in the row may be in front.
-            seen_px[column] = side * f32(np.int32(column)) + disparity_px_m / (z_m if z_m > 0 else f32(-1e-6))
-            on_edge = (beside_m > 0) & (abs(beside_m - z_m) > f32(_EDGE) * z_m)
-            is_lost = (z_m <= 0) | (patch > hole_level) | (on_edge & (patch > edge_level))
-            z_m += (beside_m - z_m) * min(max(speck * flying, f32(0)), f32(on_edge))
-            out[column] = f32(0) if is_lost else z_m * (scale + ripple * ripples[column] + grain * speck)
-        lit_from_px = f32(-1e9)
-        for step in range(width):
-            at = np.uint64(step if side > 0 else width - 1 - step)
-            if seen_px[at] < lit_from_px:
-                out[at] = 0
-            lit_from_px = max(lit_from_px, seen_px[at])
+            out[column] = exact[column]
+        return
+    ripple, grain, hole_level, edge_level = sensor[RIPPLE], sensor[GRAIN], sensor[HOLE_LEVEL], sensor[EDGE_LEVEL]
+    white, smooth = fields[0, row + int(sensor[WHITE_ROW])], fields[1, row + int(sensor[SMOOTH_ROW])]
+    here, there = np.uint64(sensor[HERE]), np.uint64(sensor[THERE])
+    # Only the shadows need the pixels in order. The other loops have no branch, and are vectorised.
+    for column in range(width - 1):
+        out[column] = below[column + 1]
+    out[width - 1] = below[width - 1]
+    for column in range(width):
+        at = np.uint64(column)
+        z_m, beside_m, speck, patch = exact[at], out[at], white[here + at], smooth[there + at]
+        on_edge = (beside_m > 0) & (abs(beside_m - z_m) > f32(_EDGE) * z_m)
+        is_lost = (z_m <= 0) | (patch > hole_level) | (on_edge & (patch > edge_level))
+        z_m += (beside_m - z_m) * min(max(speck * flying, f32(0)), f32(on_edge))
+        out[at] = f32(0) if is_lost else z_m * (scale + ripple * smooth[here + at] + grain * speck)
+    lit_from_px = f32(-1e9)
+    for step in range(width):
+        at = np.uint64(step if side > 0 else width - 1 - step)
+        seen_px = _projector_px(at, exact[at], side, disparity_px_m)
+        if seen_px < lit_from_px:
+            out[at] = 0
+        lit_from_px = max(lit_from_px, seen_px)
 
 
-def measured(exact_m: np.ndarray, rng: np.random.Generator, scene: Scene) -> np.ndarray:
-    """(N, H, W) float32 as a different sensor would read each, with 0 for no reading."""
-    out_m, fields = np.empty_like(exact_m), _noise_fields(*exact_m.shape[1:])
+@kernel
+def _measure_frames(exact_m: np.ndarray, out_m: np.ndarray, fields: np.ndarray, sensors: np.ndarray) -> None:
+    for frame in range(len(exact_m)):
+        exact, out, sensor = exact_m[frame], out_m[frame], sensors[frame]
+        for row in range(len(exact)):
+            measure_row(exact, out, row, fields, sensor)
+
+
+def measure(exact_m: Array, out_m: Array, noisy: np.ndarray, rng: np.random.Generator, scene: Scene) -> None:
+    """Fill `out_m` with the (N, H, W) float32 frames. A different sensor reads each that is `noisy`, (N,) bool."""
+    if tuple(out_m.shape) != tuple(exact_m.shape):
+        raise ValueError(f"depth_m must have the shape {tuple(exact_m.shape)}.")
+    _, height, width = exact_m.shape
     reach_px_m = _BASELINE * math.dist(scene.camera.look_at_m, scene.camera.position_m) * scene.camera.focal_px[0]
-    for exact, out, draws in zip(exact_m, out_m, rng.random((len(exact_m), 12)), strict=True):
-        _measure(exact, out, fields, draws, reach_px_m)
+    sensors = _sensors(rng.random((np.count_nonzero(noisy), 12)), noisy, height, width, reach_px_m)
+    if on_gpu(exact_m):
+        from real2sim.sim.depth_sensor_gpu import measure_on_gpu
+
+        measure_on_gpu(exact_m, out_m, sensors)
+    else:
+        _measure_frames(exact_m, out_m, noise_fields(height, width), sensors)
+
+
+def measured(exact_m: Array, rng: np.random.Generator, scene: Scene) -> Array:
+    """(N, H, W) float32 as a different sensor would read each, with 0 for no reading, in the same kind of array."""
+    out_m = exact_m * 1  # A copy, in words that numpy, torch and CuPy all know.
+    measure(exact_m, out_m, np.ones(len(exact_m), bool), rng, scene)
     return out_m

@@ -1,17 +1,17 @@
 """A batch of episodes, each in its own task: physics, rewards and pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from real2sim.core.camera import random_mount_errors
 from real2sim.core.scene import Scene
-from real2sim.sim.depth_sensor import measured
+from real2sim.sim.depth_sensor import measure
 from real2sim.sim.looks import LookSampler
 from real2sim.sim.model import find_id
-from real2sim.sim.render.layout import Looks, Views
+from real2sim.sim.render.layout import Array, Looks, Views
 from real2sim.sim.servo import Servo
 from real2sim.sim.skills import make_world
 from real2sim.sim.tasks import Look, find_task
@@ -34,13 +34,23 @@ class Outcome(NamedTuple):
 
 
 class Simulator:
-    """Runs one episode for each entry of `tasks`. Finished episodes wait for the caller to `reset` them."""
+    """Runs one episode for each entry of `tasks`. Finished episodes wait for the caller to `reset` them.
+
+    :param empty: makes the arrays of pictures, from a shape and a numpy dtype. If they are on the GPU, it draws them.
+    """
 
     pose_size = 7  # The true state starts with what can be seen in one frame.
 
-    def __init__(self, scene: Scene, tasks: Sequence[int], seed: int | None = None) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        tasks: Sequence[int],
+        seed: int | None = None,
+        empty: Callable[[tuple[int, ...], Any], Array] = np.empty,
+    ) -> None:
         count = len(tasks)
         self.scene = scene
+        self._empty = empty
         self.rng = np.random.default_rng(seed)
         self.world, self.coach = make_world(scene, count)
         self.look_sampler = LookSampler(scene, self.world)
@@ -104,7 +114,7 @@ class Simulator:
         success = world.succeeded
         return Outcome(reward, success, success & world.clean, ~success & (steps_left <= 0))
 
-    def observe(self, indices: np.ndarray | slice = EVERY, views: Views | None = None) -> dict[str, np.ndarray]:
+    def observe(self, indices: np.ndarray | slice = EVERY, views: Views | None = None) -> dict[str, Array]:
         """What `render` gives, and under "robot" the skill's senses, if it has any."""
         senses = self.scene.skill.senses(self.world.robot_state())[indices]
         return self.render(indices, views=views) | ({"robot": senses} if senses.shape[1] else {})
@@ -134,9 +144,9 @@ class Simulator:
         *,
         views: Views | None = None,
         looks: Looks | None = None,
-        parts: np.ndarray | None = None,
-        depth_m: np.ndarray | None = None,
-    ) -> dict[str, np.ndarray]:
+        parts: Array | None = None,
+        depth_m: Array | None = None,
+    ) -> dict[str, Array]:
         """What the cameras see: "rgb", (N, H, W, 3) uint8, and in an RGB-D scene "depth_m", (N, H, W) float32.
 
         In task 4's look, depth has a sensor's noise, and 0 in its holes.
@@ -148,10 +158,12 @@ class Simulator:
         """
         views, image = views or self.views(indices), self.scene.image
         shape = len(views.camera_to_world), image.height, image.width
-        frames = {"rgb": np.empty((*shape, 3), np.uint8)}
+        frames, exact_m = {"rgb": self._empty((*shape, 3), np.uint8)}, depth_m
+        noisy = (self._look_kinds[indices] == Look.WILD) & (image.has_depth and looks is None)
         if image.has_depth:
-            frames["depth_m"] = depth_m = np.empty(shape, np.float32) if depth_m is None else depth_m
-        self.look_sampler.renderer.render(views, looks or self.looks.take(indices), frames["rgb"], depth_m, parts)
-        if image.has_depth and looks is None and (wild := self._look_kinds[indices] == Look.WILD).any():
-            frames["depth_m"][wild] = measured(frames["depth_m"][wild], self.rng, self.scene)
+            frames["depth_m"] = self._empty(shape, np.float32) if depth_m is None else depth_m
+            exact_m = self._empty(shape, np.float32) if noisy.any() else frames["depth_m"]
+        self.look_sampler.renderer.render(views, looks or self.looks.take(indices), frames["rgb"], exact_m, parts)
+        if noisy.any():
+            measure(exact_m, frames["depth_m"], noisy, self.rng, self.scene)
         return frames

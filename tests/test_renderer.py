@@ -7,68 +7,18 @@ import cv2
 import mujoco
 import numpy as np
 import pytest
+from cuda_without_a_card import ZOO, layers, views_of
 from opengl_reference import NO_OPENGL
 
-from real2sim.sim.model import body_poses, mjcf_with_camera
+from real2sim.sim.model import mjcf_with_camera
 from real2sim.sim.render.layout import ALPHA, Views
 from real2sim.sim.render.renderer import Renderer
 from real2sim.sim.simulator import Simulator
 
-# Every kind of geom, texture and light, with a near plane that cuts one box open and a far plane that cuts the floor.
-ZOO = """
-<mujoco>
-  <statistic extent="1"/><visual><map znear="0.35" zfar="2.2" haze="0"/></visual>
-  <asset>
-    <texture type="skybox" builtin="gradient" rgb1=".2 .4 .9" rgb2="1 .9 .7" width="64" height="384"/>
-    <texture name="squares" type="2d" builtin="checker" rgb1="1 1 1" rgb2=".3 .2 .2" width="128" height="128"/>
-    <texture name="faces" type="cube" builtin="checker" rgb1="1 .9 .2" rgb2=".2 .4 1" width="128" height="768"/>
-    <texture name="ramp" type="cube" builtin="gradient" rgb1="1 .1 .1" rgb2=".1 1 .1" width="64" height="384"/>
-    <material name="floor" texture="squares" texrepeat="3 2" texuniform="true" specular="0"/>
-    <material name="tiles" texture="squares" texrepeat="2 1" specular="0"/>
-    <material name="mapped" texture="squares" specular="0"/>
-    <material name="dice" texture="faces" specular="0"/>
-    <material name="ramp" texture="ramp" specular="0"/>
-    <material name="glow" rgba=".2 .8 .3 1" emission=".4" specular=".8" shininess=".2"/>
-    <mesh name="ring" builtin="supertorus" params="16 .35 1 1" scale=".08 .08 .08"/>
-    <mesh name="tent" vertex="0 0 0 .2 0 0 0 .2 0 0 0 .2" face="0 2 1 0 1 3 0 3 2 1 2 3" texcoord="0 0 1 0 0 1 1 1"/>
-    <hfield name="hills" nrow="3" ncol="3" size=".1 .1 .04 .01" elevation="0 0 0 0 1 0 0 0 0"/>
-  </asset>
-  <worldbody>
-    <light directional="true" dir=".3 .4 -1" diffuse=".3 .3 .2"/>
-    <light pos="0 -.5 3" dir="0 .1 -1" cutoff="80" exponent="2" attenuation="1 .1 0" diffuse=".2 .2 .4"/>
-    <camera pos="0 -1 .45" xyaxes="1 .05 .04 0 .3 1" resolution="320 240" sensorsize="3.2 2.4"
-            focalpixel="300 330" principalpixel="17 -11"/>
-    <geom type="plane" size="3 3 .1" material="floor"/>
-    <geom type="box" size=".06 .08 .05" pos="-.3 0 .1" euler="10 20 30" material="dice"/>
-    <geom type="box" size=".08 .06 .01" pos=".05 -.3 .06" euler="10 0 20" material="tiles"/>
-    <geom type="box" size=".02 .1 .02" pos="-.13 -.62 .27" rgba=".9 .5 .1 1"/>
-    <geom type="sphere" size=".08" pos="-.1 0 .1" material="glow"/>
-    <geom type="ellipsoid" size=".05 .08 .11" pos=".1 .2 .3" euler="30 0 40" material="ramp"/>
-    <geom type="cylinder" size=".05 .08" pos=".3 .1 .1" euler="40 10 0" rgba=".8 .2 .2 1"/>
-    <geom type="mesh" mesh="tent" pos="-.2 .5 .35" euler="0 0 -130" material="mapped"/>
-    <geom type="hfield" hfield="hills" pos=".3 -.2 .012"/>
-    <geom type="sphere" size=".3" group="3"/>
-    <geom type="sphere" size=".3" rgba="1 1 1 0"/>
-    <body pos="0 0 .3">
-      <joint type="hinge" axis="1 1 0"/><joint type="slide" axis="1 0 0"/>
-      <geom type="capsule" size=".03 .07" rgba=".2 .3 .9 1"/>
-      <geom type="mesh" mesh="ring" pos="-.2 0 0" euler="60 0 0" rgba=".9 .9 .2 1"/>
-    </body>
-  </worldbody>
-</mujoco>"""
-
 
 def draw(model, qpos, width, height, intrinsics_px, looks=None):
-    renderer, data, poses, cameras = Renderer(model), mujoco.MjData(model), [], []
-    for data.qpos in qpos:
-        mujoco.mj_forward(model, data)
-        poses.append(body_poses(data))
-        cameras.append(np.eye(4))
-        cameras[-1][:3] = np.c_[data.cam_xmat[0].reshape(3, 3) * [1, -1, -1], data.cam_xpos[0]]
-    shape = len(qpos), height, width
-    pictures = np.empty((*shape, 3), np.uint8), np.empty(shape, np.float32), np.empty(shape, np.int32)
-    views = Views(np.array(poses), np.array(cameras), np.tile(np.array(intrinsics_px, float), (len(qpos), 1)))
-    renderer.render(views, looks or renderer.model_looks(len(qpos)), *pictures)
+    renderer, pictures = Renderer(model), layers(np.empty, len(qpos), height, width)
+    renderer.render(views_of(model, qpos, intrinsics_px), looks or renderer.model_looks(len(qpos)), *pictures)
     return pictures
 
 
@@ -113,7 +63,9 @@ def test_gearbox_agrees_with_mujoco(scene):
 
 def test_every_geom_texture_and_light_agrees_with_mujoco():
     # MuJoCo's principal point is an offset from the middle, against the image's axes.
-    assert_agrees_with_mujoco(ZOO, [[0, 0], [0.8, 0.15], [-2, -0.1]], 320, 240, [300, 330, 159.5 - 17, 119.5 + 11])
+    assert_agrees_with_mujoco(
+        ZOO.read_text(), [[0, 0], [0.8, 0.15], [-2, -0.1]], 320, 240, [300, 330, 159.5 - 17, 119.5 + 11]
+    )
 
 
 def facing(geoms):
@@ -147,7 +99,7 @@ def test_a_ball_lands_where_opencv_projects_it(seed):
 
 
 def test_each_image_of_a_batch_has_its_own_look_and_is_the_same_alone():
-    model, qpos = mujoco.MjModel.from_xml_string(ZOO), np.random.default_rng(0).normal(0, 0.2, (5, 2))
+    model, qpos = mujoco.MjModel.from_xml_string(ZOO.read_text()), np.random.default_rng(0).normal(0, 0.2, (5, 2))
     looks = Renderer(model).model_looks(5)
     looks.surfaces[3, :, ALPHA] = 0
     rgb, _, geom = draw(model, qpos, 80, 60, [75, 75, 40, 30], looks)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from real2sim.sim.render import layout
-from real2sim.sim.render.layout import Geometry, Textures
-from real2sim.sim.render.raster import VECTOR_PX, kernel, rasterise, rotate, row3, transform
+from real2sim.sim.render.layout import Geometry, Shots, Textures
+from real2sim.sim.render.raster import VECTOR_PX, kernel, lens_of, rasterise
 from real2sim.sim.render.shade import PLANE_COLUMNS, find_runs, fit_planes, paint, tint
 
 
@@ -14,11 +13,7 @@ def draw_images(
     stride: int,
     geometry: Geometry,
     textures: Textures,
-    surfaces: np.ndarray,
-    lights: np.ndarray,
-    body_to_camera: np.ndarray,
-    pixel_to_sky: np.ndarray,
-    intrinsics_px: np.ndarray,
+    shots: Shots,
     clip_m: tuple[float, float],
     face_labels: np.ndarray,
     rgb: np.ndarray,
@@ -34,27 +29,16 @@ def draw_images(
     size_px, padded = (height, width), pixels + VECTOR_PX
     z_m, seen = np.empty(padded, np.float32), np.empty(padded, np.int32)
     runs, packed, addresses = np.empty(padded, np.uint32), np.empty(padded, np.uint32), np.empty(padded, np.uint32)
-    placed = np.empty(lights.shape[1:])
     for image in range(first, count, stride):
-        poses = body_to_camera[image]
-        for light in range(len(placed)):
-            for column in range(layout.LIGHT_COLUMNS):
-                placed[light, column] = lights[image, light, column]
-            body = int(placed[light, layout.BODY])
-            if body != layout.ON_CAMERA:
-                position = transform(poses, body, row3(placed, light, layout.POSITION))
-                direction = rotate(poses, body, row3(placed, light, layout.DIRECTION))
-                for axis in range(3):
-                    placed[light, layout.POSITION + axis] = position[axis]
-                    placed[light, layout.DIRECTION + axis] = direction[axis]
-
-        rasterise(geometry, surfaces[image], poses, intrinsics_px[image], clip_m, size_px, projected, z_m, seen)
+        poses, surfaces = shots.body_to_camera[image], shots.surfaces[image]
+        lens = lens_of(shots.intrinsics_px, image, clip_m[0])
+        rasterise(geometry, surfaces, poses, lens, clip_m[1], size_px, projected, z_m, seen)
         for pixel in range(pixels):
             z_m[pixel] = np.float32(1) / z_m[pixel] if seen[pixel] >= 0 else np.float32(0)
         used = runs[: find_runs(seen, size_px, runs, visible) + 1]
-        fit_planes(geometry, textures.table, surfaces[image], placed, poses, projected, visible, planes)
-        sky, columns = pixel_to_sky[image : image + 1], np.uint32(width)
-        if paint(geometry, textures, surfaces[image], sky, planes, used, seen, z_m, columns, packed, addresses):
+        fit_planes(geometry, textures.table, surfaces, shots.lights[image], poses, projected, visible, planes)
+        sky, columns = shots.pixel_to_sky[image : image + 1], np.uint32(width)
+        if paint(geometry, textures, surfaces, sky, planes, used, seen, z_m, columns, packed, addresses):
             tint(textures.texels, addresses[:pixels], packed)
 
         colours = rgb[image].reshape(-1)

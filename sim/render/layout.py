@@ -1,8 +1,10 @@
 """The arrays that the numba kernels read, and what their columns mean."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+Array = Any  # A numpy array, or one on the GPU: anything with `__cuda_array_interface__`.
 
 # Columns of `Looks.surfaces`.
 RGB, ALPHA, SPECULAR, SHININESS, EMISSION, TEXTURE = 0, 3, 4, 5, 6, 7
@@ -58,3 +60,17 @@ class Views(NamedTuple):
     body_to_world: np.ndarray  # (N, bodies, 4, 4)
     camera_to_world: np.ndarray  # (N, 4, 4)
     intrinsics_px: np.ndarray  # (N, 4): fx, fy, cx, cy.
+
+
+class Shots(NamedTuple):
+    """Views and looks as the kernels read them: all in the frame of each image's camera."""
+
+    body_to_camera: np.ndarray  # (N, bodies, 3, 4)
+    pixel_to_sky: np.ndarray  # (N, 3, 3): from (x, y, 1) to a direction into the sky's cube map.
+    intrinsics_px: np.ndarray  # (N, 4)
+    surfaces: np.ndarray  # (N, S, SURFACE_COLUMNS) float32
+    lights: np.ndarray  # (N, L, LIGHT_COLUMNS)
+
+
+def on_gpu(array: Array) -> bool:
+    return hasattr(array, "__cuda_array_interface__")

@@ -1,18 +1,22 @@
 """The renderer's public face: a MuJoCo model in, batches of RGB, depth and labels out."""
 
+import functools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 import mujoco
 import numpy as np
 
 from real2sim.sim.render.batch import draw_images
 from real2sim.sim.render.extract import read_geometry, read_lights, read_surfaces, read_textures
-from real2sim.sim.render.layout import Looks, Views
+from real2sim.sim.render.layout import Array, Looks, Views, on_gpu
+from real2sim.sim.render.shots import shots_of
 from real2sim.sim.shapes import drawn_geoms
 from real2sim.sim.threads import THREADS
 
-_WORLD_TO_SKY = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])  # A cube map has y up.
+if TYPE_CHECKING:
+    from real2sim.sim.render.gpu import GpuRasteriser
 
 
 class Renderer:
@@ -46,36 +50,32 @@ class Renderer:
         return Looks(np.tile(self._surfaces, (count, 1, 1)), np.tile(self._lights, (count, 1, 1)))
 
     def render(
-        self,
-        views: Views,
-        looks: Looks,
-        rgb: np.ndarray,
-        depth_m: np.ndarray | None = None,
-        labels: np.ndarray | None = None,
+        self, views: Views, looks: Looks, rgb: Array, depth_m: Array | None = None, labels: Array | None = None
     ) -> None:
         """Draw into the caller's contiguous arrays, top row first.
 
         rgb: (N, H, W, 3) uint8. depth_m: (N, H, W) float32 along the optical axis, 0 = nothing there.
         labels: (N, H, W) int32.
+
+        Arrays on the current CUDA device are drawn there, in the order of its default stream.
         """
-        count = len(rgb)
+        count, shape = len(rgb), tuple(rgb.shape)
         # The kernels check no bounds, so a wrong shape must not reach them.
-        if any(len(array) != count for array in (*views, *looks)) or rgb.shape[3:] != (3,):
-            raise ValueError(f"rgb must be (N, H, W, 3) with one image per view and look, but is {rgb.shape}.")
-        if any(array is not None and array.shape != rgb.shape[:3] for array in (depth_m, labels)):
-            raise ValueError(f"depth_m and labels must have the shape {rgb.shape[:3]}.")
-        fx, fy, cx, cy = views.intrinsics_px.T
-        pixel_to_ray = np.zeros((count, 3, 3))
-        pixel_to_ray[:, 0, 0], pixel_to_ray[:, 1, 1], pixel_to_ray[:, 2, 2] = 1 / fx, 1 / fy, 1
-        pixel_to_ray[:, 0, 2], pixel_to_ray[:, 1, 2] = -cx / fx, -cy / fy
+        if any(len(array) != count for array in (*views, *looks)) or shape[3:] != (3,):
+            raise ValueError(f"rgb must be (N, H, W, 3) with one image per view and look, but is {shape}.")
+        for layer in (depth_m, labels):
+            if layer is not None and tuple(layer.shape) != shape[:3]:
+                raise ValueError(f"depth_m and labels must have the shape {shape[:3]}.")
+            if layer is not None and on_gpu(layer) != on_gpu(rgb):
+                raise ValueError("rgb, depth_m and labels must all be numpy arrays, or all be on the GPU.")
+        shots = shots_of(views, looks)
+        if on_gpu(rgb):
+            self._gpu.draw(shots, rgb, depth_m, labels)
+            return
         arguments = (
             self._geometry,
             self._textures,
-            looks.surfaces,
-            looks.lights,
-            np.linalg.inv(views.camera_to_world)[:, None] @ views.body_to_world,
-            _WORLD_TO_SKY @ views.camera_to_world[:, :3, :3] @ pixel_to_ray,
-            np.ascontiguousarray(views.intrinsics_px),
+            shots,
             self._clip_m,
             self._face_labels,
             rgb,
@@ -88,3 +88,9 @@ class Renderer:
         draw_images(0, threads, *arguments)
         for share in others:
             share.result()
+
+    @functools.cached_property
+    def _gpu(self) -> "GpuRasteriser":
+        from real2sim.sim.render.gpu import GpuRasteriser
+
+        return GpuRasteriser(self._geometry, self._textures, self._clip_m, self._face_labels)

@@ -18,6 +18,7 @@ from real2sim.sim.render.raster import (
     transform,
     whole_vectors,
 )
+from real2sim.sim.render.rounding import floor
 
 f32 = np.float32
 PLANE_COLUMNS = 18  # Red, green, blue and three texture coordinates, each over depth, as coefficients of (x, y, 1).
@@ -63,22 +64,33 @@ def _lit(point: Triple, normal: Triple, surfaces: np.ndarray, surface: int, ligh
 
 
 @inlined
-def _byte(value: np.float32) -> np.int32:
+def to_byte(value: np.float32) -> np.int32:
     return np.int32(min(max(value + f32(0.5), f32(0)), f32(255)))
 
 
 @inlined
 def _pack(red: np.float32, green: np.float32, blue: np.float32) -> np.uint32:
-    return np.uint32(_byte(red) | _byte(green) << 8 | _byte(blue) << 16)
+    return np.uint32(to_byte(red) | to_byte(green) << 8 | to_byte(blue) << 16)
 
 
 @inlined
 def _wrapped(coordinate: np.float32, size: int) -> np.int32:
-    return np.int32(min((coordinate - np.floor(coordinate)) * f32(size), f32(size - 1)))
+    return np.int32(min((coordinate - floor(coordinate)) * f32(size), f32(size - 1)))
 
 
 @inlined
-def _cube_offset(x: Any, y: Any, z: Any, size: int) -> int:
+def flat_offset(u: np.float32, v: np.float32, columns: int, rows: int) -> np.int32:
+    return _wrapped(v, rows) * columns + _wrapped(u, columns)
+
+
+@inlined
+def tinted(level: Any, shade: Any) -> Any:
+    """The product of two bytes, with 255 for 1."""
+    return (np.uint16(level) * np.uint16(shade) + 255) >> 8
+
+
+@inlined
+def cube_offset(x: Any, y: Any, z: Any, size: int) -> int:
     """The texel that a direction points at, among six faces in OpenGL's order and orientation."""
     if abs(x) >= abs(y) and abs(x) >= abs(z):
         face, u, v, major = (0, -z, -y, x) if x > 0 else (1, z, -y, -x)
@@ -88,6 +100,42 @@ def _cube_offset(x: Any, y: Any, z: Any, size: int) -> int:
         face, u, v, major = (4, x, -y, z) if z > 0 else (5, -x, -y, -z)
     k = 0.4999 * size / (major + 1e-30)
     return (face * size + int(size / 2 + v * k)) * size + int(size / 2 + u * k)
+
+
+@inlined
+def fit_face(
+    geometry: Geometry,
+    table: np.ndarray,
+    surfaces: np.ndarray,
+    lights: np.ndarray,
+    body_to_camera: np.ndarray,
+    face: int,
+    weights: tuple[Triple, Triple, Triple],
+    planes: np.ndarray,
+) -> None:
+    """Fill a triangle's row of `planes` (T, PLANE_COLUMNS), given its `barycentric_planes`."""
+    vertices_m, faces, normals, texcoords = geometry.vertices_m, geometry.faces, geometry.normals, geometry.texcoords
+    geom = geometry.face_geom[face]
+    body, surface = geometry.body[geom], geometry.surface[geom]
+    texture = int(surfaces[surface, layout.TEXTURE])
+    for column in range(PLANE_COLUMNS):
+        planes[face, column] = 0
+    for at in range(3):
+        point = row3(vertices_m, faces[face, at], 0)
+        normal = normals[face, at, 0], normals[face, at, 1], normals[face, at, 2]
+        red, green, blue = _lit(
+            transform(body_to_camera, body, point), rotate(body_to_camera, body, normal), surfaces, surface, lights
+        )
+        u, v = texcoords[face, at, 0], texcoords[face, at, 1]
+        if texture != layout.NO_TEXTURE and table[texture, 3] == layout.PROJECTED:
+            u = dot(row3(surfaces, surface, layout.PROJECTION), point) + surfaces[surface, layout.PROJECTION + 3]
+            v = dot(row3(surfaces, surface, layout.PROJECTION + 4), point) + surfaces[surface, layout.PROJECTION + 7]
+        values = red, green, blue, np.float64(u), np.float64(v), np.float64(texcoords[face, at, 2])
+        weight = weights[at]
+        for attribute in range(6):
+            planes[face, 3 * attribute] += values[attribute] * weight[0]
+            planes[face, 3 * attribute + 1] += values[attribute] * weight[1]
+            planes[face, 3 * attribute + 2] += values[attribute] * weight[2]
 
 
 @kernel
@@ -101,39 +149,16 @@ def fit_planes(
     visible: np.ndarray,
     planes: np.ndarray,
 ) -> None:
-    """Fill the row of `planes` (T, PLANE_COLUMNS) for each triangle that is `visible`, and clear that flag."""
-    vertices_m, faces, normals, texcoords = geometry.vertices_m, geometry.faces, geometry.normals, geometry.texcoords
+    """Fit each triangle that is `visible`, and clear that flag."""
+    faces = geometry.faces
     for face in range(len(faces)):
         if not visible[face]:
             continue
         visible[face] = False
-        geom = geometry.face_geom[face]
-        body, surface = geometry.body[geom], geometry.surface[geom]
-        texture = int(surfaces[surface, layout.TEXTURE])
         weights = barycentric_planes(
             row3(projected, faces[face, 0], 0), row3(projected, faces[face, 1], 0), row3(projected, faces[face, 2], 0)
         )
-        for column in range(PLANE_COLUMNS):
-            planes[face, column] = 0
-        for corner in range(3):
-            point = row3(vertices_m, faces[face, corner], 0)
-            normal = normals[face, corner, 0], normals[face, corner, 1], normals[face, corner, 2]
-            red, green, blue = _lit(
-                transform(body_to_camera, body, point), rotate(body_to_camera, body, normal), surfaces, surface, lights
-            )
-            u, v = texcoords[face, corner, 0], texcoords[face, corner, 1]
-            if texture != layout.NO_TEXTURE and table[texture, 3] == layout.PROJECTED:
-                u = dot(row3(surfaces, surface, layout.PROJECTION), point) + surfaces[surface, layout.PROJECTION + 3]
-                v = (
-                    dot(row3(surfaces, surface, layout.PROJECTION + 4), point)
-                    + surfaces[surface, layout.PROJECTION + 7]
-                )
-            values = red, green, blue, np.float64(u), np.float64(v), np.float64(texcoords[face, corner, 2])
-            weight = weights[corner]
-            for attribute in range(6):
-                planes[face, 3 * attribute] += values[attribute] * weight[0]
-                planes[face, 3 * attribute + 1] += values[attribute] * weight[1]
-                planes[face, 3 * attribute + 2] += values[attribute] * weight[2]
+        fit_face(geometry, table, surfaces, lights, body_to_camera, face, weights, planes)
 
 
 @kernel
@@ -158,7 +183,7 @@ def find_runs(seen: np.ndarray, size_px: tuple[int, int], runs: np.ndarray, visi
 
 
 @inlined
-def _on_row(planes: np.ndarray, face: int, attribute: int, x: np.float32, y: np.float32) -> tuple[np.float32, ...]:
+def on_row(planes: np.ndarray, face: int, attribute: int, x: np.float32, y: np.float32) -> tuple[np.float32, ...]:
     """An attribute over depth at pixel (x, y), and its change from one pixel to the next."""
     slope, per_row, offset = row3(planes, face, 3 * attribute)
     return f32(slope * x + per_row * y + offset), f32(slope)
@@ -195,11 +220,11 @@ def paint(
                 for offset in range(length):
                     ray = rotate(pixel_to_sky, 0, (float(x + offset), float(y), 1.0))
                     packed[first + offset] = 0xFFFFFF
-                    addresses[first + offset] = start + _cube_offset(ray[0], ray[1], ray[2], size)
+                    addresses[first + offset] = start + cube_offset(ray[0], ray[1], ray[2], size)
             continue
-        r, dr = _on_row(planes, face, 0, x, y)
-        g, dg = _on_row(planes, face, 1, x, y)
-        b, db = _on_row(planes, face, 2, x, y)
+        r, dr = on_row(planes, face, 0, x, y)
+        g, dg = on_row(planes, face, 1, x, y)
+        b, db = on_row(planes, face, 2, x, y)
         for offset in range(length):
             k, z = f32(np.int32(offset)), depth_m[first + offset]
             packed[first + offset] = _pack((r + dr * k) * z, (g + dg * k) * z, (b + db * k) * z)
@@ -208,19 +233,18 @@ def paint(
         if texture == layout.NO_TEXTURE:
             continue
         textured = True
-        u, du = _on_row(planes, face, 3, x, y)
-        v, dv = _on_row(planes, face, 4, x, y)
+        u, du = on_row(planes, face, 3, x, y)
+        v, dv = on_row(planes, face, 4, x, y)
         start, columns, rows = row3(table, texture, 0)
         if table[texture, 3] == layout.CUBE:
-            w, dw = _on_row(planes, face, 5, x, y)
+            w, dw = on_row(planes, face, 5, x, y)
             for offset in range(np.uint64(runs[run + 1] - runs[run])):
                 k = f32(np.int32(offset))
-                addresses[first + offset] = start + _cube_offset(u + du * k, v + dv * k, w + dw * k, columns)
+                addresses[first + offset] = start + cube_offset(u + du * k, v + dv * k, w + dw * k, columns)
         else:
             for offset in range(length):
                 k, z = f32(np.int32(offset)), depth_m[first + offset]
-                texel = _wrapped((v + dv * k) * z, rows) * columns + _wrapped((u + du * k) * z, columns)
-                addresses[first + offset] = start + texel
+                addresses[first + offset] = start + flat_offset((u + du * k) * z, (v + dv * k) * z, columns, rows)
     return textured
 
 
@@ -232,4 +256,4 @@ def tint(texels: np.ndarray, addresses: np.ndarray, packed: np.ndarray) -> None:
         addresses[pixel] = texels[min(addresses[pixel], last)]  # A NaN pose must not read outside the array.
     lit, shades = packed.view(np.uint8), addresses.view(np.uint8)
     for channel in range(len(shades)):
-        lit[channel] = (np.uint16(lit[channel]) * np.uint16(shades[channel]) + 255) >> 8
+        lit[channel] = tinted(lit[channel], shades[channel])
