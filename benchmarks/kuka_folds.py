@@ -16,7 +16,7 @@ EXAMPLE = Path(__file__).parent.parent / "examples" / "kuka_cube"
 _PUBLISHED_CAMERA = {"position_m": [-1.75, 0, 1.62], "look_at_m": [-0.82, 0, 0.917], "up": [0, 0, 1]}
 _PHOTO_MATRIX = np.array([[525, 0, 319.5], [0, 525, 239.5], [0, 0, 1]])
 _CORNERS_M = np.array(list(product((-0.04, 0.04), repeat=3)))
-_SEARCH_PX, _MOST_MISS_PX = 80, 12
+_MOST_MISS_PX = 12
 
 
 def folds(photos: Path) -> tuple[list[Path], list[Path]]:
@@ -37,7 +37,7 @@ def corners_px(photo: Path, camera_to_world: np.ndarray) -> np.ndarray:
     return rays[:, :2] / rays[:, 2:]
 
 
-def box_misses_px(paths: list[Path], camera_to_world: np.ndarray) -> np.ndarray:
+def box_misses_px(paths: list[Path], camera_to_world: np.ndarray, search_px: int = 80) -> np.ndarray:
     """(N, 2): the shift that lays each labelled box's outline on the edges that its photo alone has."""
     photos = np.array([np.array(Image.open(path)) for path in paths], np.float32)
     photos /= np.median(photos[:, 200:440], axis=(1, 2), keepdims=True)  # Exposure varies.
@@ -48,8 +48,8 @@ def box_misses_px(paths: list[Path], camera_to_world: np.ndarray) -> np.ndarray:
         ratio = cv2.GaussianBlur(np.log((rgb + 0.05) / (empty + 0.05)), (0, 0), 1.5)
         ratio -= 0.8 * ratio.mean(axis=2, keepdims=True)  # The box's shadow in the table's glare changes no hue.
         changed = np.linalg.norm(np.concatenate(np.gradient(ratio, axis=(0, 1)), axis=2), axis=2).clip(0, 0.03)
-        overlap = cv2.matchTemplate(np.pad(changed, _SEARCH_PX), drawn, cv2.TM_CCORR)
-        misses_px.append(np.subtract(cv2.minMaxLoc(overlap)[3], _SEARCH_PX))
+        overlap = cv2.matchTemplate(np.pad(changed, search_px), drawn, cv2.TM_CCORR)
+        misses_px.append(np.subtract(cv2.minMaxLoc(overlap)[3], search_px))
     return np.array(misses_px)
 
 

@@ -1,3 +1,4 @@
+import runpy
 from itertools import product
 from pathlib import Path
 
@@ -162,24 +163,9 @@ def test_the_kuka_box_can_be_lifted_and_shows_on_the_rig():
 
 
 def test_the_kuka_labels_project_onto_the_box_in_the_photos(real_data):
+    box_misses_px = runpy.run_path(REPOSITORY / "benchmarks" / "kuka_folds.py")["box_misses_px"]
     paths = sorted((real_data / "kuka-cube" / "real").glob("*.jpg"))
-    photos = np.array([np.array(Image.open(path)) for path in paths], np.float32)
-    photos /= np.median(photos[:, 200:440], axis=(1, 2), keepdims=True)  # Exposure varies.
-    empty, camera_to_world = np.median(photos, axis=0), load_scene(KUKA).camera.camera_to_body()
-    misses_px = []
-    for path, rgb in zip(paths, photos, strict=True):
-        i, j = map(int, path.stem.split("-"))
-        corners_m = np.array(list(product((-0.04, 0.04), repeat=3))) + np.array(
-            [-0.5 - 0.15 * i, 0.61 - 0.15 * j, 0.93]
-        )
-        corners_px = np.rint(project(corners_m, camera_to_world, 525, (319.5, 239.5))).astype(np.int32)
-        drawn = cv2.polylines(np.zeros((480, 640), np.float32), [cv2.convexHull(corners_px)], True, 1, 3)
-        ratio = cv2.GaussianBlur(np.log((rgb + 0.05) / (empty + 0.05)), (0, 0), 1.5)
-        ratio -= 0.8 * ratio.mean(axis=2, keepdims=True)  # The box's shadow in the table's glare changes no hue.
-        changed = np.linalg.norm(np.concatenate(np.gradient(ratio, axis=(0, 1)), axis=2), axis=2).clip(0, 0.03)
-        # The shift, of up to 40 px, that lays the box's outline on the edges that this photo alone has.
-        overlap = cv2.matchTemplate(np.pad(changed, 40), drawn, cv2.TM_CCORR)
-        misses_px.append(np.linalg.norm(np.subtract(cv2.minMaxLoc(overlap)[3], 40)))
+    misses_px = np.linalg.norm(box_misses_px(paths, load_scene(KUKA).camera.camera_to_body(), 40), axis=1)
     assert len(misses_px) == 31
     assert np.median(misses_px) < 5  # The box is 40 to 80 px wide.
     assert max(misses_px) < 15
