@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,14 @@ def run(simulator, act):
 def own_working_folder(tmp_path, monkeypatch):
     """Defaults such as checkpoints/ must not land in the repository."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def ordinary_priority():
+    """As root, the SVT-AV1 encoder leaves its caller a real-time thread. Mitsuba's would then starve each other."""
+    yield
+    if sys.platform == "linux":
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 @pytest.fixture(scope="session")
