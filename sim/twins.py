@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from real2sim.core.scene import Part
 from real2sim.sim.fitting import Fitter, Images
 from real2sim.sim.likeness import Likeness
 from real2sim.sim.stage import MOUNT, MOUNT_COLUMNS, Stage
 
 MOST_PIXELS = 256 * 128 * 128  # Of all the frames together. Matching takes about 60 bytes for each.
 _LEAST_SHOWN = 0.25
+_LEAST_AREA = 0.25  # Of the median.
 MOST_STRAIN = 1.25
 _WORST_MISFIT = 4  # In median deviations above the median.
 
@@ -46,4 +48,9 @@ def find_twins(stage: Stage, real: Images, rough: Images) -> Twins:
         states, misfits = (fitter := repainted(states, detailed=True)).refine(states, real, 1, 3, mount=not fixed)
     excess = misfits - np.median(misfits)
     usual = excess <= _WORST_MISFIT * np.median(np.abs(excess)) + 0.1 * np.median(misfits)
-    return Twins(states, usual & (fitter.target_shown(states, real) > _LEAST_SHOWN), mount)
+    trusted = usual & (fitter.target_shown(states, real) > _LEAST_SHOWN)
+    if not stage.world.target_is_hole:
+        # Where there is no object, the fit tucks it behind the arm, and the sliver that is left proves nothing.
+        areas_px = (stage.draw(stage.views(states)).parts == Part.TARGET).sum(axis=(1, 2))
+        trusted &= areas_px > _LEAST_AREA * np.median(areas_px)
+    return Twins(states, trusted, mount)

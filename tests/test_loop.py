@@ -8,6 +8,8 @@ from real2sim.deploy.loop import run_episode
 class PerfectArm:
     """A robot and a camera, with a hook that runs before each frame."""
 
+    origin = "rig"
+
     def __init__(self, before_frame=lambda arm: None):
         self.before_frame, self.moves, self.stopped, self.force_n = before_frame, [], False, np.zeros(3)
 
