@@ -10,13 +10,17 @@ import numpy as np
 import pillow_heif
 import pytest
 from PIL import Image, ImageFile
+from test_export import random_translator
 
-from real2sim.core.camera import ImageFormat
+import real2sim
+from real2sim.core.camera import CameraModel, ImageFormat, Lens
 from real2sim.core.errors import InputError
+from real2sim.frames.ahead import AHEAD
 from real2sim.frames.images import read_rgb
 from real2sim.frames.search import domain_folder, source_exists
 from real2sim.frames.source import open_frames
 from real2sim.models.preparation import Preparation
+from real2sim.models.translator import Translator
 
 
 def smooth(width=96, height=64, seed=0):
@@ -113,13 +117,46 @@ def test_a_reduced_jpeg_prepares_to_the_same_image(size):
     assert difference(preparation(full)["rgb"], preparation(reduced)["rgb"]) < 1
 
 
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize("image", [(64, 64), (128, 128), (130, 100), (50, 77)])
+def test_a_reduced_jpeg_keeps_things_in_their_place(image, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    spot = cv2.circle(np.zeros((1080, 1920, 3), np.uint8), (1100, 400), 90, (255, 255, 255), -1)
+    Image.fromarray(spot).save("a.jpg", quality=92, exif=exif)
+    preparation = Preparation(image=ImageFormat(width=image[0], height=image[1]))
+    (full,), (reduced,) = open_frames("a.jpg"), open_frames("a.jpg").spread(1, preparation.needed)
+    moments = [cv2.moments(np.float32(preparation(frame)["rgb"][0, ..., 0])) for frame in (full, reduced)]
+    np.testing.assert_allclose(*([one["m10"] / one["m00"], one["m01"] / one["m00"]] for one in moments), atol=0.06)
+
+
+def test_a_view_that_zooms_in_gets_a_jpeg_as_sharp_as_the_live_frame():
+    grain = cv2.resize(np.random.default_rng(0).integers(256, size=(270, 480), dtype=np.uint8), (1920, 1080))
+    Image.fromarray(grain).save("a.jpg", quality=92)
+    lens = Lens(size_px=(1920, 1080), focal_px=(1400, 1400), centre_px=(960, 540))
+    camera = CameraModel(body="world", position_m=(0, 0, 0), look_at_m=(1, 0, 0), lens=lens, focal_px=(600, 600))
+    preparation = Preparation(image=ImageFormat(), camera=camera)
+    (full,), (read,) = open_frames("a.jpg"), open_frames("a.jpg").spread(1, preparation.needed)
+    assert difference(preparation(full)["rgb"], preparation(read)["rgb"]) < 1
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_has_pillows_pixels_and_half_of_one_is_refused(mode, progressive):
+    Image.fromarray(smooth(1024, 768)).convert(mode).save("a.jpg", progressive=progressive)
+    assert difference(read_rgb("a.jpg"), np.array(Image.open("a.jpg").convert("RGB"))) < 0.01
+    content = Path("a.jpg").read_bytes()
+    with pytest.raises(InputError, match="truncated"):
+        read_rgb("a.jpg", content[: len(content) // 2], ImageFormat())
+
+
 def test_frames_are_decoded_only_a_little_ahead(monkeypatch):
     write("0.png")
     for index in range(1, 200):
         os.link("0.png", f"{index}.png")
     loaded, load = set(), ImageFile.ImageFile.load
     monkeypatch.setattr(ImageFile.ImageFile, "load", lambda image: loaded.add(image.filename) or load(image))
-    assert all(len(loaded) < index + 12 for index, _ in enumerate(open_frames(".")))
+    assert all(len(loaded) < index + AHEAD + 2 for index, _ in enumerate(open_frames(".")))
     assert len(loaded) == 200
 
 
@@ -171,3 +208,17 @@ def test_real_files_of_one_picture_agree(real_data):
     assert difference(read_rgb(folder / "pil_sample_cmyk.jpg"), read_rgb(folder / "pil_sample_rgb.jpg")) < 10
     upright, *others = open_frames(real_data / "exif-orientation")
     assert all(difference(frame.rgb, upright.rgb) < 3 for frame in others)
+
+
+def test_translate_keeps_a_long_video_in_order_and_stills_exact():
+    pictures = [smooth(seed=seed) for seed in range(100)]
+    Path("in").mkdir()
+    encode("in/b.mp4", pictures, "h264")
+    write("in/a.png", "in/c.png")
+    model = Translator.load(random_translator("t", Preparation(image=ImageFormat(width=256, height=192))))
+    real2sim.translate("in", translator="t", out="out")
+    expected = [model.translate_frames([frame], "sim")[0].rgb for frame in open_frames("in").spread(15)]
+    made = [frame.rgb for frame in open_frames("out").spread(15)]
+    assert difference(made[0], expected[0]) < 0.01
+    differences = np.array([[difference(one[::4, ::4], other[::4, ::4]) for other in expected] for one in made])
+    assert differences.argmin(axis=1).tolist() == list(range(15))

@@ -257,7 +257,7 @@ def test_a_data_set_may_keep_its_images_in_parquet():
     ],
 )
 def test_translate_names_its_outputs_after_any_source(monkeypatch, source, expected):
-    spec = SimpleNamespace(preparation=SimpleNamespace(image=ImageFormat()))
+    spec = SimpleNamespace(preparation=Preparation(image=ImageFormat()))
     monkeypatch.setattr(Translator, "load", lambda _: SimpleNamespace(spec=spec, translate_frames=lambda same, _: same))
     Path("in/a").mkdir(parents=True)
     cv2.imwrite("in/a/0.png", flat(1))

@@ -44,7 +44,7 @@ def locate(
         seen[path] += 1
         return text if path in stills else f"{text}#{seen[path] - 1}"
 
-    prepared = ((name(path), prepare(frame)) for path, frame in frames.with_files(needed=prepare.image))
+    prepared = ((name(path), prepare(frame)) for path, frame in frames.with_files(needed=prepare.needed))
     positions_m: dict[str, list[float] | None] = {}
     with progress("frames", len(frames)) as report:
         while some := dict(islice(prepared, _PIXELS_TOGETHER // (prepare.image.width * prepare.image.height))):

@@ -3,7 +3,9 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +14,8 @@ from real2sim.api.wiring import DEFAULT_SCENE, model_folder
 from real2sim.core.progress import progress
 from real2sim.core.runs import make_empty_folder, make_folder
 
-_BATCH_FRAMES, _BATCH_BYTES = 16, 100_000_000
+_BATCH_PIXELS = 16 * 128 * 128  # Of the network's input.
+_BATCH_BYTES = 30_000_000  # Of the frames as they are read.
 
 
 def translate(
@@ -38,10 +41,13 @@ def translate(
     :param depth_scale: metres per unit of depth. By default a recording's own, else 0.001, or 1 for floats.
     """
     from real2sim.core.devices import Frame
+    from real2sim.frames.ahead import run_ahead
     from real2sim.frames.images import write_frame
     from real2sim.frames.source import open_frames
     from real2sim.frames.stills import Still
     from real2sim.frames.video import Video, VideoWriter
+    from real2sim.models.frozen import torch_threads
+    from real2sim.models.tensors import fast_math
     from real2sim.models.translator import Translator
 
     started_s, out, done = time.monotonic(), Path(out), 0
@@ -49,13 +55,25 @@ def translate(
     model = Translator.load(model_folder(translator, scene, "translator"))
     make_empty_folder(out)
 
+    image = model.spec.preparation.image
+    sequences = {Path(clip.path): clip for clip in frames.clips if not isinstance(clip, Still)}
+
+    def translate_batch(originals: tuple[Frame, ...], *, is_video: bool) -> list[Frame]:
+        with fast_math() if is_video else nullcontext():  # H.264 loses more than bfloat16 does.
+            return model.translate_frames(originals, to)
+
+    def jobs() -> Iterator[tuple[tuple[Path, ...], Callable[[], list[Frame]]]]:
+        remaining = frames.with_files(needed=model.spec.preparation.needed)
+        for is_video, alike in groupby(remaining, key=lambda item: isinstance(sequences.get(item[0]), Video)):
+            for first in alike:
+                count = min(_BATCH_PIXELS // (image.width * image.height), _BATCH_BYTES // first[1].rgb.nbytes)
+                paths, originals = zip(first, *islice(alike, max(0, count - 1)), strict=True)  # noqa: B031
+                yield paths, partial(translate_batch, originals, is_video=is_video)
+
     def translated() -> Iterator[tuple[Path, Frame]]:
         nonlocal done
-        remaining = frames.with_files(needed=model.spec.preparation.image)
-        for first in remaining:
-            more = min(_BATCH_FRAMES - 1, _BATCH_BYTES // first[1].rgb.nbytes)
-            paths, originals = zip(first, *islice(remaining, more), strict=True)
-            yield from zip(paths, model.translate_frames(originals, to), strict=True)
+        for paths, results in run_ahead(jobs()):
+            yield from zip(paths, results(), strict=True)
             report(done := done + len(paths))
 
     def name(path: Path) -> Path:
@@ -64,8 +82,8 @@ def translate(
         return Path(path.resolve().name) if not place.parts or ".." in place.parts else place
 
     stems = Counter(str(name(Path(clip.path)).with_suffix("")).lower() for clip in frames.clips)
-    sequences = {Path(clip.path): clip for clip in frames.clips if not isinstance(clip, Still)}
-    with progress("frames", len(frames)) as report:
+    # Whole batches run side by side, while others are decoded and encoded. No thread then waits for another.
+    with torch_threads(1), progress("frames", len(frames)) as report:
         for path, results in groupby(translated(), key=lambda result: result[0]):
             stem = name(path).with_suffix("")
             # a.jpg beside a.png must not come out under one name.

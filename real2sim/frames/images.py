@@ -11,8 +11,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.JpegImagePlugin import JpegImageFile
 
 from real2sim.core.camera import ImageFormat
+from real2sim.core.crop import middle_window_px
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
 from real2sim.frames.clip import MOST_PIXELS, require_few_pixels
@@ -24,6 +26,14 @@ SATURATED = 65535  # Some sensors write this, not 0, where they have no reading.
 # A file's content picks the decoder, so a wrong ending does no harm. Some others of Pillow's start outside programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP", "AVIF", "HEIF")
 _OVERSAMPLING = 2  # With fewer pixels to spare, training frames would be softer than those that the live loop prepares.
+_MOST_SHIFT_PX = 0.05  # Of the prepared image, against the live loop's.
+# Despite their names these only reduce, and leave colour to another flag.
+_REDUCED = {
+    1: 0,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+}
 
 
 @functools.cache
@@ -55,14 +65,33 @@ def is_deep_grey(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
+def _reduction(width: int, height: int, needed: ImageFormat) -> int:
+    """The largest factor that leaves pixels to spare, and the prepared image where it was."""
+    spare = min(width, height) / max(needed.width, needed.height)
+
+    def keeps_the_window(width: int, height: int, factor: int) -> bool:
+        whole, reduced = (middle_window_px(width // by, height // by, needed) for by in (1, factor))
+        return all(
+            abs(edge - factor * same) <= _MOST_SHIFT_PX * spare for edge, same in zip(whole, reduced, strict=True)
+        )
+
+    for factor in (8, 4, 2):
+        # A part block at the edge would move the image's centre. The picture may yet be turned on its side.
+        fits = factor * _OVERSAMPLING <= spare and width % factor == height % factor == 0
+        if fits and keeps_the_window(width, height, factor) and keeps_the_window(height, width, factor):
+            return factor
+    return 1
+
+
 def read_rgb(name: str | Path, content: bytes | None = None, needed: ImageFormat | None = None) -> np.ndarray:
     """(H, W, 3) uint8, turned as its EXIF tag says. A JPEG much larger than `needed` is decoded at 1/2, 1/4 or 1/8."""
     with open_image(name, content) as image:
-        if needed:
-            spare = min(image.size) / (_OVERSAMPLING * max(needed.width, needed.height))
-            # Only by a factor that divides both sides, since a part block at the edge would move the image's centre.
-            factor = max(f for f in (1, 2, 4, 8) if f <= max(spare, 1) and image.width % f == image.height % f == 0)
-            image.draft(None, (image.width // factor, image.height // factor))
+        if isinstance(image, JpegImageFile) and image.mode != "CMYK":
+            # OpenCV gives the same pixels, without Pillow's copies, which take longer than decoding and hold the GIL.
+            encoded = np.fromfile(name, np.uint8) if content is None else np.frombuffer(content, np.uint8)
+            flags = cv2.IMREAD_COLOR_RGB | _REDUCED[_reduction(*image.size, needed) if needed else 1]
+            if (rgb := cv2.imdecode(encoded, flags)) is not None:  # Or else Pillow says what is wrong.
+                return rgb
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode == "F":
             raise InputError(f"{name} holds floats, as depth does. Put 'depth' in its name, or save it with 8 bits.")

@@ -1,10 +1,7 @@
 """`open_frames`: the one way in for every file input."""
 
 import functools
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,8 +11,9 @@ from real2sim.core.devices import Frame, Origin
 from real2sim.core.errors import InputError, require_positive
 from real2sim.core.progress import say
 from real2sim.core.urls import redacted
+from real2sim.frames.ahead import run_ahead
 from real2sim.frames.bags import BAG_SUFFIXES, Bag
-from real2sim.frames.clip import Clip, Job, NoImages, strided
+from real2sim.frames.clip import Clip, NoImages, strided
 from real2sim.frames.images import IMAGE_SUFFIXES
 from real2sim.frames.lerobot import DataSet, is_data_set
 from real2sim.frames.names import natural_order
@@ -24,24 +22,6 @@ from real2sim.frames.search import match, walk
 from real2sim.frames.stills import Pairing, Still, shows_depth, split_suffix
 from real2sim.frames.streams import CHOICE_MARK
 from real2sim.frames.video import VIDEO_SUFFIXES, Video
-
-_THREADS = min(4, os.cpu_count() or 1)
-_AHEAD = 2 * _THREADS  # Frames decoded before they are asked for. This bounds the memory.
-
-
-def _decoded(jobs: Iterable[tuple[Clip, Job]]) -> Iterator[tuple[Clip, Job]]:
-    """The same jobs in the same order, run a few ahead on other threads. The decoders release the GIL."""
-    running: deque[tuple[Clip, Future[Frame]]] = deque()
-    pool = ThreadPoolExecutor(_THREADS)
-    try:
-        for clip, job in jobs:
-            running.append((clip, pool.submit(job)))
-            if len(running) > _AHEAD:
-                oldest, future = running.popleft()
-                yield oldest, future.result
-        yield from ((clip, future.result) for clip, future in running)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass(frozen=True)
@@ -89,7 +69,7 @@ class FrameFiles:
         starts = strided(self.clips, 0, stride)
         jobs = ((clip, job) for clip, first in starts for job in clip.jobs(first, stride, needed))
         used, left_out, example = 0, 0, None
-        for clip, result in _decoded(jobs):
+        for clip, result in run_ahead(jobs):
             try:
                 frame = result()
             except InputError as error:
@@ -137,7 +117,8 @@ def open_frames(source: str | Path, depth_scale_m: float | None = None) -> Frame
         origins.add(header.origin)
         if header.capture and stills:
             captures[str(folder)] = header.capture
-        clips += (Still(str(folder / name), depth, depth_scale_m or header.depth_scale_m) for name, depth in stills)
+        prefix = str(folder / "_")[:-1]  # Joining 50,000 Paths would take as long as all the rest.
+        clips += (Still(prefix + name, depth, depth_scale_m or header.depth_scale_m) for name, depth in stills)
         for name in files:
             if (suffix := split_suffix(name)[1]) in BAG_SUFFIXES:
                 add_camera(Bag, folder / name)

@@ -15,6 +15,7 @@ from real2sim.frames.clip import Job, wants_depth
 from real2sim.frames.depth import ARRAY_SUFFIXES, DEPTH_SUFFIXES, could_be_depth, read_depth_m
 from real2sim.frames.images import IMAGE_SUFFIXES, read_rgb
 
+_SUFFIXES = {*IMAGE_SUFFIXES, *ARRAY_SUFFIXES}
 _ROLE_LEVELS = 2  # rgb/ and depth/ are a file's folder or the one above, as in rgb/wrist/0.png.
 
 
@@ -72,9 +73,14 @@ def shows_depth(path: Path) -> bool:
 
 def _sort_out(folder: Path) -> tuple[list[str], list[str]]:
     """The names of a folder's colour images and of its depth files. Previews of depth are in neither."""
-    files = [name for name in list_folder(folder)[1] if split_suffix(name)[1] in {*IMAGE_SUFFIXES, *ARRAY_SUFFIXES}]
-    views = Counter(names.view(split_suffix(name)[0]) for name in files if not names.says_depth(name))
+    files = [name for name in list_folder(folder)[1] if split_suffix(name)[1] in _SUFFIXES]
     in_doubt = any(map(names.says_depth, _role_folders(folder)))
+
+    @functools.cache
+    def views() -> Counter[str]:
+        """Not for a folder of JPEGs, where it would be most of the work."""
+        return Counter(names.view(split_suffix(name)[0]) for name in files if not names.says_depth(name))
+
     colours, depths = [], []
     for name in files:
         stem, suffix = split_suffix(name)
@@ -83,7 +89,7 @@ def _sort_out(folder: Path) -> tuple[list[str], list[str]]:
                 depths.append(name)
         elif (
             suffix in DEPTH_SUFFIXES
-            and (in_doubt or names.says_depth(stem) or views[names.view(stem)] > 1)
+            and (in_doubt or names.says_depth(stem) or views()[names.view(stem)] > 1)
             and could_be_depth(folder / name)
         ):
             depths.append(name)

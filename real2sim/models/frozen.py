@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from real2sim.models.kernels import convolve, normalize, packed
-
 M = TypeVar("M", bound=nn.Module)
 Step = Callable[[np.ndarray], np.ndarray]  # From one (H, W, channels) image to another.
 
 
 def _convolution(weight: Tensor, bias: Tensor | None, stride: int, padding: int, floor: float) -> Step:
+    from real2sim.models.kernels import convolve, packed  # numba takes long to import, and few commands need it.
+
     outputs, _, size, _ = weight.shape
     weights = packed(weight, weight.new_zeros(outputs) if bias is None else bias)
     return lambda image: convolve(image, weights, size, stride, padding, floor)[..., :outputs]
@@ -31,6 +31,8 @@ def _step(layer: nn.Module, floor: float) -> Step | None:
         case nn.Linear():
             return _convolution(layer.weight[..., None, None], layer.bias, 1, 0, floor)
         case nn.GroupNorm(num_groups=1, affine=True, eps=epsilon):
+            from real2sim.models.kernels import normalize
+
             scale, shift = layer.weight.detach().numpy(), layer.bias.detach().numpy()
             return lambda image: normalize(image, scale, shift, epsilon, floor)
         case nn.Flatten(start_dim=1, end_dim=-1) if floor < 0:

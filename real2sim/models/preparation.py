@@ -1,6 +1,7 @@
 """The one preparation of camera frames, for training and for the live loop."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Literal, Self
 
@@ -9,10 +10,12 @@ import torch
 from torch import Tensor
 
 from real2sim.core.camera import CameraModel, ImageFormat, Lens
+from real2sim.core.crop import middle_window_px
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Scene
 from real2sim.core.schema import Settings
+from real2sim.models.frozen import torch_threads
 from real2sim.models.holes import fill_holes
 from real2sim.models.lenses import pinhole
 from real2sim.models.resampling import registered, resized, undistorted
@@ -50,6 +53,15 @@ class Preparation(Settings):
         """For frames from the scene's real camera, or from its rig."""
         return cls(image=scene.image, flip=flip, camera=scene.camera if scene.camera.lens else None)
 
+    @property
+    def needed(self) -> ImageFormat:
+        """What to ask of a reader of files. A view that zooms in needs more of a frame's pixels than its own size."""
+        if not (self.camera and (lens := self.camera.lens)):
+            return self.image
+        side_px = round(min(lens.size_px) * max(np.divide(self.camera.focal_px, lens.focal_px)))
+        zooms = side_px > max(self.image.width, self.image.height)
+        return self.image.model_copy(update={"width": side_px, "height": side_px}) if zooms else self.image
+
     def tensors(self, rgb: Tensor, depth_m: Tensor | None) -> dict[str, Tensor]:
         """rgb: (N, H, W, 3) uint8. depth_m: (N, H, W) float32, 0 = no reading; a depth lens has its own H and W."""
         images = {"rgb": self._resize(rgb.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)}
@@ -75,11 +87,8 @@ class Preparation(Settings):
     def _resize(self, images: Tensor) -> Tensor:
         if self.camera and self.camera.lens:
             return undistorted(images, self.camera.lens, _view(self.camera, self.image, self.flip))
-        height, width = images.shape[2:]
-        scale = min(height / self.image.height, width / self.image.width)
-        rows, columns = max(1, round(self.image.height * scale)), max(1, round(self.image.width * scale))
-        top, left = (height - rows) // 2, (width - columns) // 2
-        return self._to_image_size(images[:, :, top : top + rows, left : left + columns])
+        left, top, right, bottom = middle_window_px(images.shape[3], images.shape[2], self.image)
+        return self._to_image_size(images[:, :, top:bottom, left:right])
 
     def _to_image_size(self, images: Tensor) -> Tensor:
         return resized(images, (self.image.width, self.image.height))
@@ -94,7 +103,9 @@ class Preparation(Settings):
         return {key: value.numpy() for key, value in self.tensors(torch.from_numpy(frame.rgb)[None], depth_m).items()}
 
     def batch(self, frames: Iterable[Frame]) -> dict[str, np.ndarray]:
-        prepared = [self(frame) for frame in frames]
+        # While frames are still being decoded, torch's threads would spin on the cores that do that.
+        with torch_threads(1) if isinstance(frames, Iterator) else nullcontext():
+            prepared = [self(frame) for frame in frames]
         return {key: np.concatenate([images[key] for images in prepared]) for key in prepared[0]}
 
     def _checked_depth_m(self, frame: Frame) -> np.ndarray:
