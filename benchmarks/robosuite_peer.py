@@ -1,18 +1,14 @@
-"""Stock robosuite Lift, with the grasp scene's robot, rate and image size.
-
-Usage: robosuite_peer.py SECONDS. It prints steps per second.
-"""
+"""Steps a second of stock robosuite Lift, with the grasp scene's robot, rate and image size."""
 
 import os
-import sys
-import time
-from contextlib import redirect_stdout
 
-import numpy as np
+from opengl_peer import choose_opengl
+from speed_timing import rate
 
 
-def steps_per_second(seconds: float) -> float:
-    os.environ.setdefault("MUJOCO_GL", "osmesa")
+def lift(seconds: float) -> dict[str, float]:
+    choose_opengl(one_thread=True)
+    import numpy as np
     import robosuite
 
     pictures = {"camera_heights": 100, "camera_widths": 100, "camera_depths": True}
@@ -20,16 +16,5 @@ def steps_per_second(seconds: float) -> float:
         "Lift", "IIWA", gripper_types="Robotiq85Gripper", control_freq=10, ignore_done=True, **pictures
     )
     env.reset()  # Its resets are not timed, though ours are.
-    rng, steps = np.random.default_rng(0), 0
-    env.step(np.zeros(env.action_dim))
-    started_s = time.perf_counter()
-    while (elapsed_s := time.perf_counter() - started_s) < seconds:
-        env.step(rng.uniform(-0.3, 0.3, env.action_dim))
-        steps += 1
-    return steps / elapsed_s
-
-
-if __name__ == "__main__":
-    with redirect_stdout(sys.stderr):
-        result = steps_per_second(float(sys.argv[1]))
-    print(result)
+    rng = np.random.default_rng(0)
+    return {os.environ["MUJOCO_GL"]: rate(lambda: env.step(rng.uniform(-0.3, 0.3, env.action_dim)), seconds)}
