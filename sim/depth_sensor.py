@@ -8,7 +8,7 @@ import numpy as np
 
 from real2sim.core.scene import Scene
 from real2sim.sim.render.layout import Array, on_gpu
-from real2sim.sim.render.raster import inlined, kernel
+from real2sim.sim.render.raster import kernel, piece, step
 
 f32 = np.float32
 # The most of each, as a share of the distance that the camera works at.
@@ -43,13 +43,13 @@ def _sensors(draws: np.ndarray, noisy: np.ndarray, height: int, width: int, reac
     return sensors
 
 
-@inlined
+@piece
 def _projector_px(column: np.uint64, z_m: np.float32, side: np.float32, disparity_px_m: np.float32) -> np.float32:
     """Where the projector sees a point. Something that it meets earlier in the row may be in front."""
     return side * f32(np.int32(column)) + disparity_px_m / (z_m if z_m > 0 else f32(-1e-6))
 
 
-@inlined
+@step
 def measure_row(exact_m: Array, out_m: Array, row: int, fields: Array, sensor: Array) -> None:
     """One row of an (H, W) image."""
     height, width = exact_m.shape
@@ -74,8 +74,8 @@ def measure_row(exact_m: Array, out_m: Array, row: int, fields: Array, sensor: A
         z_m += (beside_m - z_m) * min(max(speck * flying, f32(0)), f32(on_edge))
         out[at] = f32(0) if is_lost else z_m * (scale + ripple * smooth[here + at] + grain * speck)
     lit_from_px = f32(-1e9)
-    for step in range(width):
-        at = np.uint64(step if side > 0 else width - 1 - step)
+    for count in range(width):
+        at = np.uint64(count if side > 0 else width - 1 - count)
         seen_px = _projector_px(at, exact[at], side, disparity_px_m)
         if seen_px < lit_from_px:
             out[at] = 0

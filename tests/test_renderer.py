@@ -98,6 +98,39 @@ def test_a_ball_lands_where_opencv_projects_it(seed):
     assert (depth_m[geom < 0] == 0).all()
 
 
+@pytest.mark.parametrize(("slices", "size_px"), [(320, 64), (64, 512)])
+def test_a_finely_cut_ball_has_a_spheres_depth_and_no_cracks(slices, size_px):
+    model = facing('<geom size=".4" pos="0 0 1"/>')
+    model.vis.quality.numslices = model.vis.quality.numstacks = slices  # Up to 200,000 triangles.
+    depth_m = draw(model, [[]], size_px, size_px, [size_px, size_px, size_px / 2, size_px / 2])[1][0]
+    ray_squared = 1 + ((np.indices(depth_m.shape) / size_px - 0.5) ** 2).sum(axis=0)
+    inside = (discriminant := 1 - ray_squared * (1 - 0.4**2)) > 0.02
+    np.testing.assert_allclose(depth_m[inside], (1 - discriminant[inside] ** 0.5) / ray_squared[inside], atol=0.002)
+    assert (depth_m[discriminant < 0] == 0).all()
+
+
+@pytest.mark.parametrize("size", [(1, 1), (5, 3), (17, 30)])
+def test_nothing_is_written_beyond_the_pictures(size):
+    model = mujoco.MjModel.from_xml_path(str(ZOO))
+    renderer, pictures = Renderer(model), layers(lambda shape, dtype: np.full(shape, 77, dtype), 3, *size)
+    renderer.render(views_of(model, [[0, 0]], [20, 20, 0, 0]), renderer.model_looks(1), *(one[1:2] for one in pictures))
+    assert all((one[[0, 2]] == 77).all() and (one[1] != 77).any() for one in pictures)
+
+
+def test_a_body_whose_pose_is_not_a_number_is_left_out():
+    model = mujoco.MjModel.from_xml_path(str(ZOO))
+    renderer, views, pictures = (
+        Renderer(model),
+        views_of(model, [[0, 0]] * 2, [75, 75, 40, 30]),
+        layers(np.empty, 2, 60, 80),
+    )
+    views.body_to_world[1, 1] = np.nan
+    renderer.render(views, renderer.model_looks(2), *pictures)
+    on_body = np.isin(pictures[2], np.flatnonzero(model.geom_bodyid == 1))
+    assert on_body[0].any() and not on_body[1].any()
+    np.testing.assert_array_equal(pictures[0][0][~on_body[0]], pictures[0][1][~on_body[0]])
+
+
 def test_each_image_of_a_batch_has_its_own_look_and_is_the_same_alone():
     model, qpos = mujoco.MjModel.from_xml_string(ZOO.read_text()), np.random.default_rng(0).normal(0, 0.2, (5, 2))
     looks = Renderer(model).model_looks(5)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from real2sim.core.errors import InputError
+from real2sim.sim.render.lanes import SHARED
 from real2sim.sim.render.layout import Array
-from real2sim.sim.render.rounding import ceil, floor
 
 try:
     import numba_cuda  # noqa: F401  It replaces the older `numba.cuda` that comes with numba.
     from numba import cuda
-    from numba.cuda.extending import overload
+    from numba.cuda.extending import register_jitable
 except ImportError as error:
     raise InputError(
         "Drawing on the GPU needs the gpu extra. In real2sim's checkout, run: pip install '.[gpu]'"
@@ -24,8 +24,8 @@ except ImportError as error:
 _BLOCK = 128  # Threads.
 _LEAST_BLOCKS = 128  # numba warns of fewer.
 gpu_kernel = cuda.jit(cache=True)
-overload(floor)(lambda value: lambda value: math.floor(value))
-overload(ceil)(lambda value: lambda value: math.ceil(value))
+for _function in SHARED:
+    register_jitable(_function)
 
 
 def launch(kernel: Any, threads: int, *arguments: Any) -> None:

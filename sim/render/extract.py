@@ -1,11 +1,13 @@
 """Read a MuJoCo model's geometry, materials, textures and lights into the kernels' arrays."""
 
+import itertools
 from collections.abc import Sequence
 
 import mujoco
 import numpy as np
 
 from real2sim.sim.render import layout
+from real2sim.sim.render.lanes import LANES
 from real2sim.sim.render.layout import Geometry, Textures
 from real2sim.sim.shapes import Geom, Shape, geom_shape, geom_to_body
 
@@ -51,30 +53,32 @@ def _texcoords(model: mujoco.MjModel, geom: int, shape: Shape) -> np.ndarray:
     return points
 
 
-def read_geometry(model: mujoco.MjModel, geoms: np.ndarray, geom_surface: np.ndarray) -> Geometry:
-    shapes, texcoords, bounds_m = [], [], []
+def read_geometry(model: mujoco.MjModel, geoms: np.ndarray, geom_surface: np.ndarray) -> tuple[Geometry, np.ndarray]:
+    """The geometry, and the model's geom for each of its faces."""
+    layers = []
     for geom in geoms:
         shape = geom_shape(model, geom)
-        texcoords.append(_texcoords(model, geom, shape))
-        shapes.append(shape.moved(*geom_to_body(model, geom)))
-        vertices_m = shapes[-1].vertices_m
-        centre_m = (vertices_m.min(axis=0) + vertices_m.max(axis=0)) / 2
-        bounds_m.append([*centre_m, np.linalg.norm(vertices_m - centre_m, axis=1).max()])
-    first_vertex = np.cumsum([0] + [len(shape.vertices_m) for shape in shapes])
-    face_counts = [len(shape.faces) for shape in shapes]
-    faces = [shape.faces + first for shape, first in zip(shapes, first_vertex, strict=False)]
-    return Geometry(
-        vertices_m=np.ascontiguousarray(np.concatenate([shape.vertices_m for shape in shapes]), np.float32),
-        faces=np.ascontiguousarray(np.concatenate(faces), np.uint32),
-        normals=np.ascontiguousarray(np.concatenate([shape.normals for shape in shapes]), np.float32),
-        texcoords=np.ascontiguousarray(np.concatenate(texcoords), np.float32),
-        face_geom=np.repeat(np.arange(len(geoms), dtype=np.uint32), face_counts),
-        first_vertex=first_vertex.astype(np.uint32),
-        first_face=np.cumsum([0, *face_counts]).astype(np.uint32),
-        bounds_m=np.array(bounds_m, np.float32),
-        body=model.geom_bodyid[geoms].astype(np.uint32),
-        surface=geom_surface.astype(np.uint32),
+        moved = shape.moved(*geom_to_body(model, geom))
+        layers.append((moved.vertices_m[moved.faces], moved.normals, _texcoords(model, geom, shape)))
+    face_counts = [len(layer[0]) for layer in layers]
+    owners = np.c_[model.geom_bodyid[geoms], geom_surface]
+    # The faces of one body and surface move up to the first of them. Of two that are equally near, the first shows.
+    _, leaders, groups = np.unique(owners, axis=0, return_index=True, return_inverse=True)
+    order = np.argsort(np.repeat(leaders[groups], face_counts), kind="stable")
+    owners = np.repeat(owners, face_counts, axis=0)[order]
+    changes = [0, *np.flatnonzero(np.diff(owners, axis=0).any(axis=1)) + 1, len(owners)]
+    firsts = np.concatenate([np.arange(start, end, LANES) for start, end in itertools.pairwise(changes)])
+    used = np.diff(firsts, append=len(owners))
+    faces = order[firsts[:, None] + np.minimum(np.arange(LANES), used[:, None] - 1)]
+    points_m, normals, texcoords = (
+        np.ascontiguousarray(np.concatenate(layer, dtype=np.float32)[faces].transpose(0, 2, 3, 1))
+        for layer in zip(*layers, strict=True)
     )
+    centres_m = (points_m.min(axis=(1, 3)) + points_m.max(axis=(1, 3))) / 2
+    radii_m = np.linalg.norm(points_m - centres_m[:, None, :, None], axis=2).max(axis=(1, 2))
+    patches = np.c_[owners[firsts], used].astype(np.uint32)
+    geometry = Geometry(points_m, normals, texcoords, np.c_[centres_m, radii_m], patches)
+    return geometry, np.repeat(geoms, face_counts)[faces.ravel()]
 
 
 def read_textures(model: mujoco.MjModel, projected: Sequence[np.ndarray]) -> Textures:
@@ -89,12 +93,12 @@ def read_textures(model: mujoco.MjModel, projected: Sequence[np.ndarray]) -> Tex
         kinds.append(layout.FLAT if is_flat else layout.CUBE)
     images += projected
     kinds += [layout.PROJECTED] * len(projected)
-    texels = [np.pad(image, ((0, 0), (0, 0), (0, 1))).ravel().view(np.uint32) for image in images]
+    texels = [np.pad(image, ((0, 0), (0, 0), (0, 1))).ravel().view(np.int32) for image in images]
     starts = np.cumsum([1] + [len(block) for block in texels])
     table = [(start, *image.shape[1::-1], kind) for start, image, kind in zip(starts, images, kinds, strict=False)]
     skies = np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX)
     return Textures(
-        texels=np.concatenate([np.array([0xFFFFFF], np.uint32), *texels]),
+        texels=np.concatenate([np.array([0xFFFFFF], np.int32), *texels]),
         table=np.array(table, np.int32).reshape(-1, 4),
         sky=int(skies[0]) if len(skies) else layout.NO_TEXTURE,
     )

@@ -24,22 +24,20 @@ WHITE_TEXEL = 0  # The first texel, before any texture.
 
 
 class Geometry(NamedTuple):
-    """The G drawn geoms, with V vertices and T triangles between them, each in its body's frame."""
+    """The drawn triangles, each in its body's frame, in P patches of up to LANES that share a body and a surface.
 
-    vertices_m: np.ndarray  # (V, 3) float32
-    faces: np.ndarray  # (T, 3) uint32
-    normals: np.ndarray  # (T, 3, 3) float32
-    texcoords: np.ndarray  # (T, 3, 3) float32: (u, v, 0), or a direction into a cube map.
-    face_geom: np.ndarray  # (T,) uint32
-    first_vertex: np.ndarray  # (G + 1,) uint32
-    first_face: np.ndarray  # (G + 1,) uint32
-    bounds_m: np.ndarray  # (G, 4) float32: centre and radius of a bounding sphere.
-    body: np.ndarray  # (G,) uint32
-    surface: np.ndarray  # (G,) uint32: row of `Looks.surfaces`.
+    Face `f` is lane `f % LANES` of patch `f // LANES`. The background is the first face of one more patch.
+    """
+
+    points_m: np.ndarray  # (P, 3 corners, 3, LANES) float32
+    normals: np.ndarray  # The same.
+    texcoords: np.ndarray  # The same: (u, v, 0), or a direction into a cube map.
+    bounds_m: np.ndarray  # (P, 4) float32: centre and radius of a bounding sphere.
+    patches: np.ndarray  # (P, 3) uint32: the body, the row of `Looks.surfaces`, and how many lanes are used.
 
 
 class Textures(NamedTuple):
-    texels: np.ndarray  # uint32, red in the lowest byte.
+    texels: np.ndarray  # int32, red in the lowest byte.
     table: np.ndarray  # (K, 4) int32: first texel, width, height, kind. A cube map is six squares in a column.
     sky: int  # The cube map behind everything, or NO_TEXTURE for black.
 
@@ -69,7 +67,7 @@ class Shots(NamedTuple):
     pixel_to_sky: np.ndarray  # (N, 3, 3): from (x, y, 1) to a direction into the sky's cube map.
     intrinsics_px: np.ndarray  # (N, 4)
     surfaces: np.ndarray  # (N, S, SURFACE_COLUMNS) float32
-    lights: np.ndarray  # (N, L, LIGHT_COLUMNS)
+    lights: np.ndarray  # (N, L, LIGHT_COLUMNS) float32
 
 
 def on_gpu(array: Array) -> bool:

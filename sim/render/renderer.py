@@ -36,14 +36,14 @@ class Renderer:
         geoms = drawn_geoms(model)
         self._surfaces, self.surface_material, geom_surface = read_surfaces(model, geoms)
         self._lights = read_lights(model)
-        self._geometry = read_geometry(model, geoms, geom_surface)
+        self._geometry, face_geom = read_geometry(model, geoms, geom_surface)
         self._textures = read_textures(model, projected_textures)
         self._clip_m = float(model.vis.map.znear * model.stat.extent), float(model.vis.map.zfar * model.stat.extent)
         # Plain threads sleep between batches. numba's OpenMP threads would spin, and slow torch's down.
         self._pool = ThreadPoolExecutor(THREADS)
         if geom_labels is None:
             geom_labels = np.append(np.arange(model.ngeom), -1)
-        self._face_labels = geom_labels[np.append(geoms[self._geometry.face_geom], -1)].astype(np.int32)
+        self._face_labels = geom_labels[np.append(face_geom, -1)].astype(np.int32)
 
     def model_looks(self, count: int) -> Looks:
         """`count` copies of the model's own materials and lights, for the caller to change."""

@@ -1,259 +1,228 @@
-"""Colour: OpenGL's fixed-function lighting at the corners of each visible triangle, times its texture."""
-
-import math
-from typing import Any
+"""Colour, for the CPU and the GPU alike: OpenGL's fixed-function lighting at each corner, times a texture."""
 
 import numpy as np
 
 from real2sim.sim.render import layout
-from real2sim.sim.render.layout import Geometry, Textures
+from real2sim.sim.render.lanes import LANES, Number, bits, double, floor, gather, single, sqrt, where, whole, write
+from real2sim.sim.render.layout import Geometry
 from real2sim.sim.render.raster import (
+    Triangle,
     Triple,
+    at_corner,
+    at_pixel,
     barycentric_planes,
     dot,
-    inlined,
-    kernel,
+    piece,
     rotate,
     row3,
+    stored,
     transform,
-    whole_vectors,
 )
-from real2sim.sim.render.rounding import floor
 
 f32 = np.float32
-PLANE_COLUMNS = 18  # Red, green, blue and three texture coordinates, each over depth, as coefficients of (x, y, 1).
+# Each face has six planes: red, green, blue and three texture coordinates, each over depth. They are kept in a flat
+# float32 array, patch by patch, with each coefficient's lanes side by side.
+_COLOUR, _TEXCOORDS = 0, 9 * LANES
+PLANES_PER_PATCH = 18 * LANES
 
 
-@inlined
+@piece
 def _unit(v: Triple) -> Triple:
-    k = 1.0 / math.sqrt(dot(v, v) + 1e-30)
+    k = f32(1) / sqrt(dot(v, v) + f32(1e-30))
     return v[0] * k, v[1] * k, v[2] * k
 
 
-@inlined
-def _lit(point: Triple, normal: Triple, surfaces: np.ndarray, surface: int, lights: np.ndarray) -> Triple:
-    """The colour, 0 to 255, of a point. Everything is in the camera's frame."""
-    colour = row3(surfaces, surface, layout.RGB)
-    glow, specular = np.float64(surfaces[surface, layout.EMISSION]), surfaces[surface, layout.SPECULAR]
-    red, green, blue = glow * colour[0], glow * colour[1], glow * colour[2]
+@piece
+def _in_single(v: Triple) -> Triple:
+    return single(v[0]), single(v[1]), single(v[2])
+
+
+@piece
+def _power(base: Number, exponent: np.float32) -> Number:
+    """For a base from 0 to 1. Series for the logarithm and the exponential, since LLVM has no `pow` for lanes."""
+    root = sqrt(base)
+    t = (root - f32(1)) / (root + f32(1))
+    tt = t * t
+    small = max(exponent / f32(16) * t * (f32(1) + tt * (f32(1 / 3) + tt * (f32(1 / 5) + tt * f32(1 / 5)))), f32(-0.5))
+    result = f32(1) + small * (f32(1) + small * f32(0.5))
+    for _ in range(6):
+        result = result * result
+    return result
+
+
+@piece
+def _lit(
+    point_m: Triple,
+    normal: Triple,
+    poses: np.ndarray,
+    body: int,
+    surfaces: np.ndarray,
+    surface: int,
+    lights: np.ndarray,
+) -> Triple:
+    """The colour, 0 to 255, of a point on a body."""
+    point, normal = _in_single(transform(poses, body, point_m)), _in_single(rotate(poses, body, normal))
+    colour, glow = row3(surfaces, surface, layout.RGB), surfaces[surface, layout.EMISSION]
+    specular, exponent = surfaces[surface, layout.SPECULAR], f32(128) * surfaces[surface, layout.SHININESS]
+    red, green, blue = single(glow * colour[0]), single(glow * colour[1]), single(glow * colour[2])
     away = _unit(point)
     for light in range(len(lights)):
-        direction = row3(lights, light, layout.DIRECTION)
-        strength = 1.0
+        ambient, diffuse = row3(lights, light, layout.AMBIENT), row3(lights, light, layout.DIFFUSE)
+        highlight, axis = row3(lights, light, layout.HIGHLIGHT), row3(lights, light, layout.DIRECTION)
+        if dot(ambient, ambient) + dot(diffuse, diffuse) + dot(highlight, highlight) == 0:
+            continue
+        direction, strength = _in_single(axis), single(1)
         if not lights[light, layout.DIRECTIONAL]:
             source = row3(lights, light, layout.POSITION)
             ray = point[0] - source[0], point[1] - source[1], point[2] - source[2]
-            distance, axis, direction = math.sqrt(dot(ray, ray)), direction, _unit(ray)
+            distance, direction = sqrt(dot(ray, ray)), _unit(ray)
             on_axis = dot(direction, axis)
-            if on_axis < lights[light, layout.COS_CUTOFF]:
-                continue
-            strength /= dot(row3(lights, light, layout.ATTENUATION), (1.0, distance, distance * distance))
-            strength *= max(on_axis, 0.0) ** lights[light, layout.EXPONENT]
-        facing, shine = max(-dot(normal, direction), 0.0), 0.0
-        if facing > 0 and specular > 0:
+            fading = dot(row3(lights, light, layout.ATTENUATION), (f32(1), distance, distance * distance))
+            strength = _power(max(on_axis, f32(0)), lights[light, layout.EXPONENT]) / fading
+            strength = where(on_axis < lights[light, layout.COS_CUTOFF], f32(0), strength)
+        facing, shine = max(-dot(normal, direction), f32(0)), single(0)
+        if specular * dot(highlight, highlight) > 0:
             halfway = _unit((direction[0] + away[0], direction[1] + away[1], direction[2] + away[2]))
-            cosine, exponent = -dot(normal, halfway), 128 * surfaces[surface, layout.SHININESS]
-            if cosine > 0 and (1 - cosine) * exponent < 6:  # Beyond this the highlight is under one grey level.
-                shine = specular * f32(cosine) ** f32(exponent)
-        ambient, diffuse = row3(lights, light, layout.AMBIENT), row3(lights, light, layout.DIFFUSE)
-        highlight = row3(lights, light, layout.HIGHLIGHT)
-        red += strength * (colour[0] * (ambient[0] + facing * diffuse[0]) + shine * highlight[0])
-        green += strength * (colour[1] * (ambient[1] + facing * diffuse[1]) + shine * highlight[1])
-        blue += strength * (colour[2] * (ambient[2] + facing * diffuse[2]) + shine * highlight[2])
-    return 255 * min(red, 1.0), 255 * min(green, 1.0), 255 * min(blue, 1.0)
+            cosine = -dot(normal, halfway)
+            # Beyond this the highlight is under one grey level.
+            shines = (min(facing, cosine) > f32(0)) & ((f32(1) - cosine) * exponent < f32(6))
+            if bits(shines):
+                shine = where(shines, specular * _power(cosine, exponent), f32(0))
+        red = red + strength * (colour[0] * (ambient[0] + facing * diffuse[0]) + shine * highlight[0])
+        green = green + strength * (colour[1] * (ambient[1] + facing * diffuse[1]) + shine * highlight[1])
+        blue = blue + strength * (colour[2] * (ambient[2] + facing * diffuse[2]) + shine * highlight[2])
+    return f32(255) * min(red, f32(1)), f32(255) * min(green, f32(1)), f32(255) * min(blue, f32(1))
 
 
-@inlined
-def to_byte(value: np.float32) -> np.int32:
-    return np.int32(min(max(value + f32(0.5), f32(0)), f32(255)))
+@piece
+def _texcoords(texcoords: Triple, point_m: Triple, surfaces: np.ndarray, surface: int, is_projected: bool) -> Triple:
+    if not is_projected:
+        return texcoords
+    u = dot(row3(surfaces, surface, layout.PROJECTION), point_m) + surfaces[surface, layout.PROJECTION + 3]
+    v = dot(row3(surfaces, surface, layout.PROJECTION + 4), point_m) + surfaces[surface, layout.PROJECTION + 7]
+    return u, v, texcoords[2]
 
 
-@inlined
-def _pack(red: np.float32, green: np.float32, blue: np.float32) -> np.uint32:
-    return np.uint32(to_byte(red) | to_byte(green) << 8 | to_byte(blue) << 16)
+@piece
+def planes_of(face: int) -> int:
+    """Where a face's planes start."""
+    return face // LANES * PLANES_PER_PATCH + face % LANES
 
 
-@inlined
-def _wrapped(coordinate: np.float32, size: int) -> np.int32:
-    return np.int32(min((coordinate - floor(coordinate)) * f32(size), f32(size - 1)))
+@piece
+def _fit(planes: np.ndarray, start: int, values: Triangle, weights: Triangle) -> None:
+    """Write three planes, from three values at each corner."""
+    for attribute in range(3):
+        at_corners = double(values[0][attribute]), double(values[1][attribute]), double(values[2][attribute])
+        for term in range(3):
+            coefficient = dot(at_corners, (weights[0][term], weights[1][term], weights[2][term]))
+            write(planes, (start + (3 * attribute + term) * LANES,), single(coefficient))
 
 
-@inlined
-def flat_offset(u: np.float32, v: np.float32, columns: int, rows: int) -> np.int32:
-    return _wrapped(v, rows) * columns + _wrapped(u, columns)
-
-
-@inlined
-def tinted(level: Any, shade: Any) -> Any:
-    """The product of two bytes, with 255 for 1."""
-    return (np.uint16(level) * np.uint16(shade) + 255) >> 8
-
-
-@inlined
-def cube_offset(x: Any, y: Any, z: Any, size: int) -> int:
-    """The texel that a direction points at, among six faces in OpenGL's order and orientation."""
-    if abs(x) >= abs(y) and abs(x) >= abs(z):
-        face, u, v, major = (0, -z, -y, x) if x > 0 else (1, z, -y, -x)
-    elif abs(y) >= abs(z):
-        face, u, v, major = (2, x, z, y) if y > 0 else (3, x, -z, -y)
-    else:
-        face, u, v, major = (4, x, -y, z) if z > 0 else (5, -x, -y, -z)
-    k = 0.4999 * size / (major + 1e-30)
-    return (face * size + int(size / 2 + v * k)) * size + int(size / 2 + u * k)
-
-
-@inlined
-def fit_face(
-    geometry: Geometry,
-    table: np.ndarray,
-    surfaces: np.ndarray,
-    lights: np.ndarray,
-    body_to_camera: np.ndarray,
-    face: int,
-    weights: tuple[Triple, Triple, Triple],
-    planes: np.ndarray,
-) -> None:
-    """Fill a triangle's row of `planes` (T, PLANE_COLUMNS), given its `barycentric_planes`."""
-    vertices_m, faces, normals, texcoords = geometry.vertices_m, geometry.faces, geometry.normals, geometry.texcoords
-    geom = geometry.face_geom[face]
-    body, surface = geometry.body[geom], geometry.surface[geom]
-    texture = int(surfaces[surface, layout.TEXTURE])
-    for column in range(PLANE_COLUMNS):
-        planes[face, column] = 0
-    for at in range(3):
-        point = row3(vertices_m, faces[face, at], 0)
-        normal = normals[face, at, 0], normals[face, at, 1], normals[face, at, 2]
-        red, green, blue = _lit(
-            transform(body_to_camera, body, point), rotate(body_to_camera, body, normal), surfaces, surface, lights
-        )
-        u, v = texcoords[face, at, 0], texcoords[face, at, 1]
-        if texture != layout.NO_TEXTURE and table[texture, 3] == layout.PROJECTED:
-            u = dot(row3(surfaces, surface, layout.PROJECTION), point) + surfaces[surface, layout.PROJECTION + 3]
-            v = dot(row3(surfaces, surface, layout.PROJECTION + 4), point) + surfaces[surface, layout.PROJECTION + 7]
-        values = red, green, blue, np.float64(u), np.float64(v), np.float64(texcoords[face, at, 2])
-        weight = weights[at]
-        for attribute in range(6):
-            planes[face, 3 * attribute] += values[attribute] * weight[0]
-            planes[face, 3 * attribute + 1] += values[attribute] * weight[1]
-            planes[face, 3 * attribute + 2] += values[attribute] * weight[2]
-
-
-@kernel
+@piece
 def fit_planes(
     geometry: Geometry,
     table: np.ndarray,
     surfaces: np.ndarray,
     lights: np.ndarray,
-    body_to_camera: np.ndarray,
-    projected: np.ndarray,
-    visible: np.ndarray,
+    poses: np.ndarray,
+    patch: int,
+    lane: int,
+    triangle: Triangle,
     planes: np.ndarray,
-) -> None:
-    """Fit each triangle that is `visible`, and clear that flag."""
-    faces = geometry.faces
-    for face in range(len(faces)):
-        if not visible[face]:
-            continue
-        visible[face] = False
-        weights = barycentric_planes(
-            row3(projected, faces[face, 0], 0), row3(projected, faces[face, 1], 0), row3(projected, faces[face, 2], 0)
+) -> int:
+    """Light a face, or on the CPU a whole patch, and write its planes. Returns its texture."""
+    body, surface, start = geometry.patches[patch, 0], geometry.patches[patch, 1], patch * PLANES_PER_PATCH + lane
+    points_m, normals, texcoords = geometry.points_m, geometry.normals, geometry.texcoords
+    a, b, c = (
+        at_corner(points_m, patch, 0, lane),
+        at_corner(points_m, patch, 1, lane),
+        at_corner(points_m, patch, 2, lane),
+    )
+    colours = (
+        _lit(a, at_corner(normals, patch, 0, lane), poses, body, surfaces, surface, lights),
+        _lit(b, at_corner(normals, patch, 1, lane), poses, body, surfaces, surface, lights),
+        _lit(c, at_corner(normals, patch, 2, lane), poses, body, surfaces, surface, lights),
+    )
+    weights, texture = barycentric_planes(triangle), int(surfaces[surface, layout.TEXTURE])
+    _fit(planes, start + _COLOUR, colours, weights)
+    if texture != layout.NO_TEXTURE:
+        is_projected = table[texture, 3] == layout.PROJECTED
+        places = (
+            _texcoords(at_corner(texcoords, patch, 0, lane), a, surfaces, surface, is_projected),
+            _texcoords(at_corner(texcoords, patch, 1, lane), b, surfaces, surface, is_projected),
+            _texcoords(at_corner(texcoords, patch, 2, lane), c, surfaces, surface, is_projected),
         )
-        fit_face(geometry, table, surfaces, lights, body_to_camera, face, weights, planes)
+        _fit(planes, start + _TEXCOORDS, places, weights)
+    return texture
 
 
-@kernel
-def find_runs(seen: np.ndarray, size_px: tuple[int, int], runs: np.ndarray, visible: np.ndarray) -> int:
-    """List the flat index at which each run of one triangle starts, and flag the triangles as `visible`.
-
-    Returns the number of runs. No run crosses the end of a row, and one more entry closes the last.
-    """
-    height, width = size_px
-    count = np.uint64(0)
-    for row in range(height):
-        previous = np.int32(-2)
-        for pixel in range(np.uint64(row * width), np.uint64((row + 1) * width)):
-            # Always written, seldom kept: a branch here would be mispredicted at every edge.
-            runs[count] = pixel
-            count += np.uint64(seen[pixel] != previous)
-            previous = seen[pixel]
-    runs[count] = height * width
-    for run in range(count):
-        visible[seen[runs[run]]] = True  # Index -1, the background, is a spare flag at the end.
-    return np.int64(count)  # type: ignore[return-value]
+@piece
+def fit_background(pixel_to_sky: np.ndarray, sky: int, far_m: float, patch: int, planes: np.ndarray) -> None:
+    """As a face on the far plane: white under the sky's texture, or black."""
+    for row in range(3):
+        for term in range(3):
+            at = patch * PLANES_PER_PATCH + (3 * row + term) * LANES
+            planes[at + _COLOUR] = 255 / far_m if term == 2 and sky != layout.NO_TEXTURE else 0.0
+            planes[at + _TEXCOORDS] = pixel_to_sky[row, term]
 
 
-@inlined
-def on_row(planes: np.ndarray, face: int, attribute: int, x: np.float32, y: np.float32) -> tuple[np.float32, ...]:
-    """An attribute over depth at pixel (x, y), and its change from one pixel to the next."""
-    slope, per_row, offset = row3(planes, face, 3 * attribute)
-    return f32(slope * x + per_row * y + offset), f32(slope)
+@piece
+def _over_depth(planes: np.ndarray, at: int, x: Number, y: Number) -> Triple:
+    return (
+        at_pixel(stored(planes, at), x, y),
+        at_pixel(stored(planes, at + 3 * LANES), x, y),
+        at_pixel(stored(planes, at + 6 * LANES), x, y),
+    )
 
 
-@kernel
-def paint(
-    geometry: Geometry,
-    textures: Textures,
-    surfaces: np.ndarray,
-    pixel_to_sky: np.ndarray,
-    planes: np.ndarray,
-    runs: np.ndarray,
-    seen: np.ndarray,
-    depth_m: np.ndarray,
-    width: np.uint32,
-    packed: np.ndarray,
-    addresses: np.ndarray,
-) -> bool:
-    """Fill two flat images: `packed` with the lit colours, and `addresses` with the texels that are to tint them.
-
-    Each run spills over into the next, which then paints over it. Returns whether any pixel has a texture.
-    """
-    table, textured = textures.table, False
-    for run in range(len(runs) - 1):
-        first, length = np.uint64(runs[run]), whole_vectors(runs[run + 1] - runs[run])
-        face, x, y = seen[first], f32(runs[run] % width), f32(runs[run] // width)
-        if face < 0:
-            textured |= textures.sky != layout.NO_TEXTURE
-            for offset in range(length):
-                packed[first + offset], addresses[first + offset] = 0, layout.WHITE_TEXEL
-            if textures.sky != layout.NO_TEXTURE:
-                start, size = table[textures.sky, 0], table[textures.sky, 1]
-                for offset in range(length):
-                    ray = rotate(pixel_to_sky, 0, (float(x + offset), float(y), 1.0))
-                    packed[first + offset] = 0xFFFFFF
-                    addresses[first + offset] = start + cube_offset(ray[0], ray[1], ray[2], size)
-            continue
-        r, dr = on_row(planes, face, 0, x, y)
-        g, dg = on_row(planes, face, 1, x, y)
-        b, db = on_row(planes, face, 2, x, y)
-        for offset in range(length):
-            k, z = f32(np.int32(offset)), depth_m[first + offset]
-            packed[first + offset] = _pack((r + dr * k) * z, (g + dg * k) * z, (b + db * k) * z)
-            addresses[first + offset] = layout.WHITE_TEXEL
-        texture = int(surfaces[geometry.surface[geometry.face_geom[face]], layout.TEXTURE])
-        if texture == layout.NO_TEXTURE:
-            continue
-        textured = True
-        u, du = on_row(planes, face, 3, x, y)
-        v, dv = on_row(planes, face, 4, x, y)
-        start, columns, rows = row3(table, texture, 0)
-        if table[texture, 3] == layout.CUBE:
-            w, dw = on_row(planes, face, 5, x, y)
-            for offset in range(np.uint64(runs[run + 1] - runs[run])):
-                k = f32(np.int32(offset))
-                addresses[first + offset] = start + cube_offset(u + du * k, v + dv * k, w + dw * k, columns)
-        else:
-            for offset in range(length):
-                k, z = f32(np.int32(offset)), depth_m[first + offset]
-                addresses[first + offset] = start + flat_offset((u + du * k) * z, (v + dv * k) * z, columns, rows)
-    return textured
+@piece
+def _byte(value: Number) -> Number:
+    return whole(min(max(value + f32(0.5), f32(0)), f32(255)))
 
 
-@kernel
-def tint(texels: np.ndarray, addresses: np.ndarray, packed: np.ndarray) -> None:
-    """Multiply each colour by its texel. `addresses` is used up."""
-    last = np.uint32(len(texels) - 1)
-    for pixel in range(len(addresses)):
-        addresses[pixel] = texels[min(addresses[pixel], last)]  # A NaN pose must not read outside the array.
-    lit, shades = packed.view(np.uint8), addresses.view(np.uint8)
-    for channel in range(len(shades)):
-        lit[channel] = tinted(lit[channel], shades[channel])
+@piece
+def colour_at(planes: np.ndarray, start: int, x: Number, y: Number, z_m: Number) -> Number:
+    """A face's lit colour at a pixel, with red in the lowest byte."""
+    red, green, blue = _over_depth(planes, start + _COLOUR, x, y)
+    return _byte(red * z_m) | _byte(green * z_m) << 8 | _byte(blue * z_m) << 16
+
+
+@piece
+def _wrapped(coordinate: Number, size: int) -> Number:
+    return whole(min((coordinate - floor(coordinate)) * f32(size), f32(size - 1)))
+
+
+@piece
+def _cube_offset(x: Number, y: Number, z: Number, size: int) -> Number:
+    """The texel that a direction points at, among six faces in OpenGL's order and orientation."""
+    on_x, on_y = abs(x) >= max(abs(y), abs(z)), abs(y) >= abs(z)
+    major = where(on_x, x, where(on_y, y, z))
+    sign = where(major > f32(0), single(1), f32(-1))
+    face = where(on_x, f32(0.5), where(on_y, single(2.5), f32(4.5))) - f32(0.5) * sign
+    u, v = where(on_x, -z * sign, where(on_y, x, x * sign)), where(on_x, -y, where(on_y, z * sign, -y))
+    k, middle = f32(0.4999 * size) / (abs(major) + f32(1e-30)), f32(size / 2)
+    return (whole(face) * size + whole(middle + v * k)) * size + whole(middle + u * k)
+
+
+@piece
+def texel_at(
+    planes: np.ndarray, start: int, table: np.ndarray, texture: int, x: Number, y: Number, z_m: Number
+) -> Number:
+    """The index in `Textures.texels` of what a face has at a pixel."""
+    (u, v, w), (first, columns, rows) = _over_depth(planes, start + _TEXCOORDS, x, y), row3(table, texture, 0)
+    if table[texture, 3] == layout.CUBE:
+        return whole(first + _cube_offset(u, v, w, columns))
+    return whole(first + _wrapped(v * z_m, rows) * columns + _wrapped(u * z_m, columns))
+
+
+@piece
+def _product(colour: Number, shade: Number, shift: int) -> Number:
+    return ((colour >> shift & 255) * (shade >> shift & 255) + 255) >> 8 << shift
+
+
+@piece
+def tinted(colour: Number, texels: np.ndarray, texel: Number) -> Number:
+    """A colour times a texel."""
+    shade = gather(texels, min(max(texel, 0), len(texels) - 1))  # A NaN must not read outside the array.
+    return _product(colour, shade, 0) | _product(colour, shade, 8) | _product(colour, shade, 16)

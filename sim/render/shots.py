@@ -13,7 +13,7 @@ def _place(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, bodies = body_to_world.shape[:2]
     body_to_camera, pixel_to_sky = np.empty((count, bodies, 3, 4)), np.empty((count, 3, 3))
-    placed = lights.astype(np.float64)
+    placed = lights.copy()
     for image in range(count):
         camera, source, poses, lamps = (
             camera_to_world[image],
@@ -22,7 +22,7 @@ def _place(
             placed[image],
         )
         # The columns of the inverse.
-        x, y, z = barycentric_planes(row3(camera, 0, 0), row3(camera, 1, 0), row3(camera, 2, 0))
+        x, y, z = barycentric_planes((row3(camera, 0, 0), row3(camera, 1, 0), row3(camera, 2, 0)))
         for body in range(bodies):
             for column in range(4):
                 moves = column == 3
