@@ -14,10 +14,13 @@ from real2sim.adapt import augment, losses
 from real2sim.adapt.cyclegan import CycleGan, Judged, take
 from real2sim.core.progress import say
 from real2sim.core.sim_batch import SimBatch, SimSource
+from real2sim.models import ranks
 from real2sim.models.checkpoint import TranslatorSpec
+from real2sim.models.device import moved
 from real2sim.models.generators import SmallGenerator, from_patches
 from real2sim.models.holes import without_holes
-from real2sim.models.tensors import encode, fast_math
+from real2sim.models.optimizers import require_finite
+from real2sim.models.tensors import fast_math
 from real2sim.sim import twins
 from real2sim.sim.pairs import ScenePairs, TwinPairs
 from real2sim.sim.stage import MOUNT
@@ -57,10 +60,11 @@ class AnchoredCycleGan(CycleGan):
         return _CRITIC_LEARNING_RATE
 
     def _encoded(self, batch: SimBatch) -> Pairs:
-        masks = torch.as_tensor(batch.masks).float().permute(0, 3, 1, 2)
-        return [encode(without_holes(batch.source or batch.plain), self.image), encode(batch.plain, self.image), masks]
+        masks = moved(np.asarray(batch.masks), self.device).float().permute(0, 3, 1, 2)
+        return [self._pixels(without_holes(batch.source or batch.plain)), self._pixels(batch.plain), masks]
 
-    def _match_twins(self) -> None:
+    def _match_twins(self) -> dict[str, Tensor]:
+        require_finite(self.generators.parameters(), round(_WARM_UP_SHARE * self.spec.steps))
         count = len(self.real["rgb"])
         most = twins.MOST_PIXELS // (self.image.width * self.image.height)
         indices = np.linspace(0, count - 1, min(count, most)).round().astype(int)
@@ -71,12 +75,12 @@ class AnchoredCycleGan(CycleGan):
         if trusted.mean() < _FEWEST_TRUSTED:
             say(f"Only {trusted.sum()} of {len(trusted)} frames match the scene. `real2sim report` will show why.")
             trusted[:] = True
-        self._twins = {"indices": torch.from_numpy(indices[trusted]), "states": torch.from_numpy(states[trusted])}
-        self.generators.mount.copy_(self._twins["states"][0, MOUNT])
+        return {"indices": torch.from_numpy(indices[trusted]), "states": torch.from_numpy(states[trusted])}
 
     def _twin_pairs(self) -> TwinPairs:
         if not self._twins:
-            self._match_twins()
+            self._twins = ranks.on_first(self._match_twins)
+            self.generators.mount.copy_(self._twins["states"][0, MOUNT])
         if not isinstance(self._pairs, TwinPairs):
             indices, states = self._twins["indices"].numpy(), self._twins["states"].numpy()
             self._pairs = TwinPairs(self._pairs.stage, take(self.real, indices), states)
@@ -84,7 +88,7 @@ class AnchoredCycleGan(CycleGan):
 
     def _learn_answers(self, pixels: Tensor, plain: Tensor, masks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """real_to_sim's image patches, and for each image its loss and its mask loss."""
-        with fast_math():
+        with fast_math(self.device):
             features = self._to_sim.features(pixels)
             patches, logits = self._to_sim.image_patches(features, pixels), self._to_sim.mask_logits(features)
         return patches, *losses.paired(patches, logits, plain, masks)
@@ -105,7 +109,7 @@ class AnchoredCycleGan(CycleGan):
         disturbed = self._encoded(pairs.twins(_BATCH["twins"] - 1, rng, disturbed=True))
         _, plain, masks = self._encoded(pairs.plain(_BATCH["cycle_sim"] + 1, rng))
         # Each half of a cycle learns alone. Joined, the generators would agree on hidden codes, not on the picture.
-        with fast_math(), torch.set_grad_enabled(is_whole):
+        with fast_math(self.device), torch.set_grad_enabled(is_whole):
             fake_real = to_real(plain[:-1])
         lessons = {
             "twins": [torch.cat([first[:1], others]) for first, others in zip(calm, disturbed, strict=True)],
@@ -121,11 +125,11 @@ class AnchoredCycleGan(CycleGan):
             return terms, {}
 
         fake_sim = from_patches(patches[:1], real.shape[2:])
-        with fast_math():
+        with fast_math(self.device):
             from_twin, back, same = to_real(torch.cat([twin, fake_sim.detach(), real[:1]])).split([len(twin), 1, 1])
         terms |= {
             "twins_real": losses.absolute(from_twin, real),
             "cycle_real": losses.absolute(back, real[:1]) / len(from_twin),
             "identity_real": _IDENTITY * losses.absolute(same, real[:1]),
         }
-        return terms, {"real": (real, fake_real), "sim": (encode(self.sim(1, rng).plain, self.image), fake_sim)}
+        return terms, {"real": (real, fake_real), "sim": (self._pixels(self.sim(1, rng).plain), fake_sim)}

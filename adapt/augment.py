@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from real2sim.models.device import moved
+
 
 def _uniform(low: float, high: float, count: int, channels: int = 1) -> Tensor:
     return torch.empty(count, channels, 1, 1).uniform_(low, high)
@@ -30,7 +32,8 @@ def relight(pixels: Tensor) -> Tensor:
         torch.randn(count, 1, 6, 6) * _uniform(0, 0.15, count), (height, width), mode="bilinear"
     )
     light = uneven + _uniform(0.85, 1.15, count) + _grain(uneven) * _uniform(0, 0.12, count)
-    rgb = ((pixels[:, :3].contiguous() + 1) * light * _uniform(0.95, 1.05, count, 3) - 1).clamp_(-1, 1)
+    light, tint = moved(light, pixels.device), moved(_uniform(0.95, 1.05, count, 3), pixels.device)
+    rgb = ((pixels[:, :3].contiguous() + 1) * light * tint - 1).clamp_(-1, 1)
     return torch.cat([rgb, pixels[:, 3:]], dim=1).contiguous(memory_format=torch.channels_last)
 
 

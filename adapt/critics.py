@@ -35,11 +35,13 @@ class ImagePool(nn.Module):
         super().__init__()
         self.register_buffer("images", torch.zeros(_POOL_SIZE, channels, height, width))
         self.register_buffer("filled", torch.tensor(0))
+        self._is_full = False  # Reading `filled` waits for a GPU.
 
     def forward(self, fakes: Tensor) -> Tensor:
         shown = fakes.detach().to(torch.float32, copy=True)
         for index, fake in enumerate(fakes.detach()):
-            if self.filled < _POOL_SIZE:
+            self._is_full = self._is_full or bool(self.filled == _POOL_SIZE)
+            if not self._is_full:
                 self.images[int(self.filled)] = fake
                 self.filled += 1
             elif torch.rand(()) < 0.5:

@@ -14,6 +14,7 @@ from real2sim.adapt import augment, losses
 from real2sim.adapt.critics import ImagePool, make_critic
 from real2sim.core.sim_batch import SimSource
 from real2sim.models.checkpoint import TranslatorSpec
+from real2sim.models.device import all_moved, moved
 from real2sim.models.generators import Generators, SmallGenerator
 from real2sim.models.optimizers import descend, muon_and_adam, warm_then_decay
 from real2sim.models.tensors import encode, fast_math
@@ -47,7 +48,7 @@ def take(images: dict[str, np.ndarray], indices: np.ndarray | slice) -> dict[str
 
 
 class CycleGan(lightning.LightningModule):
-    """A batch is a step's number, and all that is random in the step follows from it and the seed.
+    """A batch is a step's number, and all that is random in the step follows from it, the seed and the rank.
 
     :param real: the prepared real frames, as stored images.
     """
@@ -68,7 +69,7 @@ class CycleGan(lightning.LightningModule):
         self.pools = nn.ModuleDict(
             {domain: ImagePool(image.channels, image.height, image.width) for domain in _DOMAINS}
         )
-        self.best = deepcopy(self.generators)  # The ones to save.
+        self.best = deepcopy(self.generators).requires_grad_(False)  # The ones to save.
         self.register_buffer("least_error", torch.tensor(torch.inf))
         self._critic_optimizer = Adam(self.critics.parameters(), betas=(0.5, 0.999), fused=True)
         self._generator_optimizers: list[Optimizer] = (
@@ -77,11 +78,14 @@ class CycleGan(lightning.LightningModule):
             else [Adam(self.generators.parameters(), betas=(0.5, 0.999), fused=True)]
         )
 
+    def _pixels(self, images: dict[str, np.ndarray]) -> Tensor:
+        return encode(all_moved(images, self.device), self.image)
+
     def _match_mean_colours(self) -> None:
         """The identity sits in the kink of the cycle and identity losses, where the critics may never move it."""
         real = take(self.real, slice(None, None, 1 + len(self.real["rgb"]) // 64))
         sim = self.sim(64, np.random.default_rng(0)).plain
-        shift = encode(sim, self.image).mean(dim=(0, 2, 3)) - encode(real, self.image).mean(dim=(0, 2, 3))
+        shift = self._pixels(sim).mean(dim=(0, 2, 3)) - self._pixels(real).mean(dim=(0, 2, 3))
         shift[3:] = 0  # Depth stays metric.
         cast(SmallGenerator, self.generators.real_to_sim).start_by_adding(shift)
         cast(SmallGenerator, self.generators.sim_to_real).start_by_adding(-shift)
@@ -97,10 +101,10 @@ class CycleGan(lightning.LightningModule):
 
     def _error(self, rng: np.random.Generator) -> Tensor:
         """Edges that moved, and colours that are not yet the sim domain's."""
-        real = encode(take(self.real, rng.integers(len(self.real["rgb"]), size=_CHECKED)), self.image)
-        with fast_math():
+        real = self._pixels(take(self.real, rng.integers(len(self.real["rgb"]), size=_CHECKED)))
+        with fast_math(self.device):
             fake = self.generators.real_to_sim(real).float()
-        sim = encode(self.sim(_CHECKED, rng).plain, self.image)
+        sim = self._pixels(self.sim(_CHECKED, rng).plain)
         colours = (pixels.transpose(0, 1).flatten(1)[:, ::7].sort().values for pixels in (fake, sim))
         return losses.absolute(*colours) + _STRUCTURE_SHARE * losses.structure(fake, real)
 
@@ -110,17 +114,18 @@ class CycleGan(lightning.LightningModule):
     def training_step(self, step: int) -> dict[str, Tensor]:
         rng, fraction_done = reseed(self.spec.seed, step), step / self.spec.steps
         terms, judged = self._generator_losses(step, rng)
-        with fast_math():
+        self.critics.requires_grad_(False)  # DDP would wait for the gradient of every weight that a loss reaches.
+        with fast_math(self.device):
             for domain, (_, fakes) in judged.items():
                 fooling = losses.least_squares(self.critics[domain](fakes), 1)
                 terms[f"adversarial_{domain}"] = self._adversarial_weight(domain) * fooling
+        self.critics.requires_grad_(True)
         share = warm_then_decay(fraction_done) if self.spec.anchored else min(1, 2 * (1 - fraction_done))
-        descend(
-            self._generator_optimizers, torch.stack(list(terms.values())).sum(), self.spec.learning_rate * share, step
-        )
+        total, backward = torch.stack(list(terms.values())).sum(), self.manual_backward
+        descend(self._generator_optimizers, total, self.spec.learning_rate * share, backward)
         if judged:
             terms["critics"] = self._critic_loss(judged)
-            descend([self._critic_optimizer], terms["critics"], self._critic_learning_rate() * share, step)
+            descend([self._critic_optimizer], terms["critics"], self._critic_learning_rate() * share, backward)
         return {name: term.detach() for name, term in terms.items()}
 
     def _adversarial_weight(self, domain: str) -> float:
@@ -132,7 +137,7 @@ class CycleGan(lightning.LightningModule):
     def _critic_loss(self, judged: Judged) -> Tensor:
         terms = []
         for domain, (true, fakes) in judged.items():
-            with fast_math():
+            with fast_math(self.device):
                 scores = self.critics[domain](torch.cat([true, self.pools[domain](fakes)]))
             terms += [losses.least_squares(scores[: len(true)], 1), losses.least_squares(scores[len(true) :], 0)]
         return torch.stack(terms).sum() / 2
@@ -143,7 +148,8 @@ class CycleGan(lightning.LightningModule):
         vary = augment.enlarge_crop_and_mirror if self.spec.preset == "reference" else augment.jiggle
         real = vary(encode(take(self.real, rng.integers(len(self.real["rgb"]), size=recipe.batch)), self.image))
         sim = vary(encode(self.sim(recipe.batch, rng).plain, self.image))
-        with fast_math():
+        real, sim = moved(real, self.device), moved(sim, self.device)
+        with fast_math(self.device):
             # The identity loss needs no more than one image.
             fake_sim, same_sim = to_sim(torch.cat([real, sim[:1]])).split(recipe.batch)
             fake_real, same_real = to_real(torch.cat([sim, real[:1]])).split(recipe.batch)

@@ -11,14 +11,19 @@ from typing import Any
 
 import lightning
 import numpy as np
+import torch
 from PIL import Image
 
 from real2sim.adapt.anchored import AnchoredCycleGan
 from real2sim.adapt.cyclegan import CycleGan, take
+from real2sim.adapt.strategy import placement
+from real2sim.core.launch import is_first_rank, rank_count
 from real2sim.core.progress import Report, progress
 from real2sim.core.runs import MODEL_FILE, make_folder, replacing
 from real2sim.core.sim_batch import SimBatch
+from real2sim.models import ranks
 from real2sim.models.checkpoint import TranslatorSpec
+from real2sim.models.optimizers import checked_losses
 from real2sim.models.training import TrainingRun, reseed
 from real2sim.sim.pairs import ScenePairs
 from real2sim.sim.stage import Stage
@@ -36,20 +41,32 @@ def picture_grid(gan: CycleGan) -> np.ndarray:
     return np.vstack([np.hstack(list(row)) for row in rows])
 
 
+def _ready_pictures(run: TrainingRun) -> None:
+    make_folder(run.folder / "pictures")
+    if run.first_step == 0 and (run.folder / MODEL_FILE).exists():  # The grids of the model that is being replaced.
+        for grid in (run.folder / "pictures").glob("[0-9]" * 6 + ".png"):
+            grid.unlink()
+
+
 class _Watcher(lightning.Callback):
     def __init__(self, gan: CycleGan, run: TrainingRun, report: Report) -> None:
         self._gan, self._run, self._report = gan, run, report
 
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        if rank_count() > 1:  # torchrun ends ranks with it, and Lightning's handler would wait for one that has died.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: int, index: int) -> None:
         done, steps, run = batch + 1, self._gan.spec.steps, self._run
-        if done % _LOG_PERIOD == 0 or done == steps:
-            for name, loss in outputs.items():
-                run.log.add_scalar(f"loss/{name}", loss, done)
-        if done * _GRIDS % steps < _GRIDS:
-            if 2 * done >= steps:
-                run.log.add_scalar("check/error", self._gan.keep_if_best(), done)
+        has_grid = done * _GRIDS % steps < _GRIDS  # The last step has.
+        if has_grid or done % _LOG_PERIOD == 0:
+            losses = checked_losses(outputs, self._gan, done)
+            run.log_scalars({f"loss/{name}": loss for name, loss in losses.items()}, done)
+        if has_grid and 2 * done >= steps:
+            run.log_scalars({"check/error": self._gan.keep_if_best()}, done)
+        if has_grid and is_first_rank():
             grid = picture_grid(self._gan)
-            run.log.add_image("real, to sim, back; sim, to real, back", grid, done, dataformats="HWC")
+            run.log_picture("real, to sim, back; sim, to real, back", grid, done)
             with replacing(run.folder / "pictures" / f"{done:06d}.png") as path:
                 Image.fromarray(grid).save(path)
         run.reached(done)
@@ -79,6 +96,7 @@ def train_translator(
     spec: TranslatorSpec,
     real: dict[str, np.ndarray],
     sim_frames: dict[str, np.ndarray] | None,
+    device: torch.device,
     *,
     resume: bool,
 ) -> None:
@@ -90,21 +108,20 @@ def train_translator(
 
     reseed(spec.seed, 0)
     gan: CycleGan
-    pairs = ScenePairs(Stage(spec.scene), real) if spec.scene else None
+    with ranks.together():
+        pairs = ScenePairs(Stage(spec.scene), real) if spec.scene else None
     sim = pairs.plain if pairs and not sim_frames else from_folder
     gan = AnchoredCycleGan(spec, real, sim, pairs) if pairs and spec.anchored else CycleGan(spec, real, sim)
+    gan.to(device)
     parts = {"networks": gan} | {f"optimizer_{index}": part for index, part in enumerate(gan.configure_optimizers())}
     with (
         TrainingRun(folder, spec, parts, resume=resume) as run,
         progress("translator", spec.steps, run.first_step) as report,
         _lightning_kept_in_hand(),
     ):
-        make_folder(folder / "pictures")
-        if run.first_step == 0 and (folder / MODEL_FILE).exists():  # The grids of the model that is being replaced.
-            for grid in (folder / "pictures").glob("[0-9]" * 6 + ".png"):
-                grid.unlink()
+        ranks.on_first(lambda: _ready_pictures(run))
         trainer = lightning.Trainer(
-            accelerator="cpu",
+            **placement(device),
             max_epochs=1,
             callbacks=[_Watcher(gan, run, report)],
             logger=False,

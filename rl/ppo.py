@@ -1,16 +1,17 @@
 """SB3's PPO, with two more losses from what only the simulator knows."""
 
+import math
 from typing import Any
 
-import numpy as np
 import torch
 from stable_baselines3 import PPO
-from stable_baselines3.common.buffers import DictRolloutBuffer
 from stable_baselines3.common.logger import Logger
 from torch import Tensor
 
+from real2sim.core.launch import rank_count
 from real2sim.models.checkpoint import PolicySpec
-from real2sim.models.optimizers import descend, muon_and_adam, require_finite, warm_then_decay
+from real2sim.models.optimizers import averaged_backward, checked_losses, descend, muon_and_adam, warm_then_decay
+from real2sim.rl.buffer import DeviceBuffer
 from real2sim.rl.policy import AsymmetricPolicy
 from real2sim.rl.scaled_rewards import ScaledRewards
 from real2sim.rl.vec_env import TaskMixEnv
@@ -22,46 +23,33 @@ _CLIP_RANGE = 0.2
 _LOSS_WEIGHTS = {"policy": 0.05, "value": 0.5, "teacher": 2.0, "pose": 8.0}
 
 
-class _InPlaceBuffer(DictRolloutBuffer):
-    """SB3's buffer allocates its images anew for each rollout, and copies them to flatten them. This does neither."""
-
-    def reset(self) -> None:
-        kept = getattr(self, "observations", {})
-        super().reset()  # Its fresh zeros cost nothing until they are touched.
-        self.observations |= {key: images.reshape(self.observations[key].shape) for key, images in kept.items()}
-
-    @staticmethod
-    def swap_and_flatten(arr: np.ndarray) -> np.ndarray:
-        """Minibatches are shuffled, so any order will do that is the same for all arrays."""
-        return arr.reshape(-1, *(arr.shape[2:] or (1,)))
-
-    def to_torch(self, array: np.ndarray, copy: bool = False) -> Tensor:
-        return super().to_torch(array, copy)
-
-
 class GuidedPPO(PPO):
-    """The actor also learns to copy a teacher that knows the true state, and to estimate that state."""
+    """The actor also learns to copy a teacher that knows the true state, and to estimate that state.
+
+    Each rank has its own environments, and its share of every minibatch.
+    """
 
     policy: AsymmetricPolicy  # type: ignore[assignment]
     env: ScaledRewards
+    rollout_buffer: DeviceBuffer
 
-    def __init__(self, env: TaskMixEnv, spec: PolicySpec) -> None:
+    def __init__(self, env: TaskMixEnv, spec: PolicySpec, device: torch.device) -> None:
         super().__init__(
             AsymmetricPolicy,  # type: ignore[arg-type]
             ScaledRewards(env, _GAMMA),
             n_steps=ROLLOUT_STEPS,
-            batch_size=min(128, ROLLOUT_STEPS * env.num_envs),
+            batch_size=ROLLOUT_STEPS,  # Unused. SB3 would warn of a minibatch that does not divide the rollout.
             n_epochs=2,
             gamma=_GAMMA,
             gae_lambda=0.7,
-            rollout_buffer_class=_InPlaceBuffer,
+            rollout_buffer_class=DeviceBuffer,
             policy_kwargs={
                 "scene": spec.scene,
                 "network": spec.network,
                 "pose_size": env.simulator.pose_size,
                 "exploration": env.simulator.coach.exploration,
             },
-            device="cpu",
+            device=device,
         )
         self.set_logger(Logger(None, []))
         self._spec = spec
@@ -73,18 +61,22 @@ class GuidedPPO(PPO):
         """SB3 would transpose every image to channels-first, and the network runs channels-last."""
         return env
 
+    @property
+    def steps(self) -> int:
+        """Of all ranks together."""
+        return self.num_timesteps * rank_count()
+
     def train(self) -> None:
-        fraction_done = (self.num_timesteps - self.n_steps * self.n_envs) / self._spec.steps
+        fraction_done = (self.steps - self.n_steps * self._spec.environments) / self._spec.steps
         learning_rate = self._spec.learning_rate * warm_then_decay(fraction_done)
         self.policy.set_training_mode(True)
         for _ in range(self.n_epochs):
-            for batch in self.rollout_buffer.get(self.batch_size):
+            for batch in self.rollout_buffer.get(math.ceil(self._spec.minibatch / rank_count())):
                 losses = self._losses(batch)
                 total = torch.stack([_LOSS_WEIGHTS[name] * loss for name, loss in losses.items()]).sum()
-                descend(self.optimizers, total, learning_rate, self.num_timesteps)
-        self.policy.update_normalizers(self.rollout_buffer.observations)  # type: ignore[arg-type]
-        require_finite(self.policy, self.num_timesteps)
-        self.losses = {name: loss.item() for name, loss in losses.items()}
+                descend(self.optimizers, total, learning_rate, averaged_backward)
+        self.policy.update_normalizers(self.rollout_buffer.observed)
+        self.losses = checked_losses(losses, self.policy, self.steps)
 
     def _losses(self, batch: Any) -> dict[str, Tensor]:
         observed = batch.observations

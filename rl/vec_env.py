@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
@@ -12,8 +13,11 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Scene
 from real2sim.core.skill import Objects
-from real2sim.models.holes import without_holes
+from real2sim.models.device import CPU, all_moved
+from real2sim.models.holes import fill_in_place
+from real2sim.models.tensors import as_arrays
 from real2sim.models.translator import Translator
+from real2sim.rl.drawing import allocator
 from real2sim.rl.mix import assign_tasks
 from real2sim.rl.translated import TranslatedTasks
 from real2sim.sim.gym_env import action_space, observed_spaces
@@ -34,6 +38,7 @@ class TaskMixEnv(VecEnv):
     :param restless: give two in three environments of each task a new look and camera mount in every step, so that
         a policy without memory meets many more of them. No error lasts in such an episode, which makes it easier:
         its info says "restless", and it should not be scored.
+    :param device: observe torch tensors there, in place of numpy arrays. Frames are drawn and translated there too.
     """
 
     render_mode = None
@@ -49,15 +54,17 @@ class TaskMixEnv(VecEnv):
         privileged: bool = False,
         restless: bool = False,
         seed: int | None = None,
+        device: torch.device | None = None,
     ) -> None:
+        self._device, self._gives_arrays = device or CPU, device is None
         self.tasks = assign_tasks(task_weights, environments)
         self._translated = None
         if needy := [task for task in TRANSLATED_TASKS if task in task_weights]:
             if translator is None:
                 raise InputError(f"Task {needy[0]} needs a translator. Give --translator, or use tasks 1 to 4 only.")
             translator.require_fit(scene)
-            self._translated = TranslatedTasks(translator, scene)
-        self.simulator = Simulator(scene.with_objects(objects), self.tasks.tolist(), seed)
+            self._translated = TranslatedTasks(translator, scene, self._device)
+        self.simulator = Simulator(scene.with_objects(objects), self.tasks.tolist(), seed, allocator(self._device))
         self._privileged = privileged
         rank_in_task = np.arange(environments) - np.searchsorted(self.tasks, self.tasks)
         self._restless = restless & (rank_in_task % 3 > 0)
@@ -71,19 +78,24 @@ class TaskMixEnv(VecEnv):
             observed["stakes"] = spaces.Box(0, np.inf, (1,), np.float32)
         super().__init__(environments, spaces.Dict(dict(observed)), action_space(scene))
 
-    def _observe(self, indices: np.ndarray | slice = EVERY) -> dict[str, np.ndarray]:
+    def _observe(self, indices: np.ndarray | slice = EVERY) -> dict[str, Any]:
         simulator = self.simulator
         views = simulator.views(indices)
-        observation = without_holes(simulator.observe(indices, views))
+        observation = all_moved(simulator.observe(indices, views), self._device)
+        if "depth_m" in observation:
+            fill_in_place(observation["depth_m"])
         if self._translated:
             self._translated.apply(observation, self.tasks[indices], simulator.rng)
         if self._privileged:
-            observation["state"] = simulator.true_state(views, indices)
-            observation["teacher"] = simulator.coach.teacher_actions()[indices].astype(np.float32)
-            observation["stakes"] = simulator.coach.stakes()[indices, None].astype(np.float32)
-        return observation
+            privileged = {
+                "state": simulator.true_state(views, indices),
+                "teacher": simulator.coach.teacher_actions()[indices].astype(np.float32),
+                "stakes": simulator.coach.stakes()[indices, None].astype(np.float32),
+            }
+            observation |= all_moved(privileged, self._device)
+        return as_arrays(observation) if self._gives_arrays else observation
 
-    def reset(self) -> dict[str, np.ndarray]:
+    def reset(self) -> dict[str, Any]:
         if self._seeds[0] is not None:
             self.simulator.rng = np.random.default_rng(self._seeds[0])
         self._reset_seeds()
@@ -94,7 +106,7 @@ class TaskMixEnv(VecEnv):
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
-    def step_wait(self) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray, list[dict[str, Any]]]:
+    def step_wait(self) -> tuple[dict[str, Any], np.ndarray, np.ndarray, list[dict[str, Any]]]:
         outcome = self.simulator.step(self._actions)
         self._returns += outcome.reward
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]

@@ -17,6 +17,7 @@ from real2sim.models import training
 
 @pytest.fixture(params=["translator", "two folders", "policy"])
 def command(request, tiny_demo):
+    """On the CPU, since a GPU does not repeat exactly."""
     folder = tiny_demo[0]
     return {
         "translator": ["train-cyclegan", "--domains", folder / "real", "sim", "--steps", 8],
@@ -32,7 +33,7 @@ def command(request, tiny_demo):
             48,
         ],
         "policy": ["train-policy", "--translator", folder / "translator", "--steps", 2000, "--environments", 7],
-    }[request.param]
+    }[request.param] + ["--device", "cpu"]
 
 
 def weights(folder):
@@ -82,7 +83,7 @@ def test_a_seed_repeats_exactly_even_across_a_stop(cli, refusal, command, monkey
 )
 def test_a_real_signal_costs_nothing(noise_folder, script, flags, signal_number, code):
     noise_folder("a")
-    command = [sys.executable, REPOSITORY / script, *flags]
+    command = [sys.executable, REPOSITORY / script, *flags, "--device", "cpu"]
     subprocess.run([*command, "--out", "whole"], check=True)
     with subprocess.Popen([*command, "--out", "stopped"]) as process:
         resume_file, versions = Path("stopped/resume.pt"), set()

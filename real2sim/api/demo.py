@@ -9,7 +9,8 @@ from real2sim.api.record import record_or_stop
 from real2sim.api.train_cyclegan import RECIPES, train_cyclegan
 from real2sim.api.train_policy import train_policy
 from real2sim.api.wiring import DEFAULT_SCENE
-from real2sim.core.errors import require_positive, require_seed
+from real2sim.core.errors import InputError, require_positive, require_seed
+from real2sim.core.launch import DeviceName, rank_count
 from real2sim.core.progress import say
 from real2sim.core.runs import make_empty_folder
 
@@ -24,13 +25,15 @@ _BASELINES = (
 )
 
 
-def train_baselines(scene: str, out: Path, steps: int | None = None, seed: int = 0) -> "dict[str, Pipeline | None]":
+def train_baselines(
+    scene: str, out: Path, steps: int | None = None, seed: int = 0, device: DeviceName = "auto"
+) -> "dict[str, Pipeline | None]":
     """Train, below `out`, the controllers to compare with. None stands for the blind search."""
     from real2sim.models.pipeline import Pipeline
 
     for _, folder, tasks in _BASELINES:
-        train_policy(tasks=tasks, scene=scene, steps=steps, out=out / folder, seed=seed, resume=True)
-    return {name: Pipeline(out / folder, None) for name, folder, _ in _BASELINES} | {"Blind search": None}
+        train_policy(tasks=tasks, scene=scene, steps=steps, out=out / folder, seed=seed, resume=True, device=device)
+    return {name: Pipeline(out / folder, None, device) for name, folder, _ in _BASELINES} | {"Blind search": None}
 
 
 def demo(
@@ -43,6 +46,7 @@ def demo(
     frames: int = 200,
     episodes: int = 50,
     effort: float = 1.0,
+    device: DeviceName = "auto",
 ) -> dict[str, Any]:
     """Record frames on the rig, train a translator and a policy, score them on the rig, and write a page.
 
@@ -54,21 +58,26 @@ def demo(
     :param frames: how many to record.
     :param episodes: how many to score.
     :param effort: scales the steps of both trainings.
+    :param device: auto is an NVIDIA GPU if there is one, and else the CPU.
     """
     marks_s = {"start": time.monotonic()}
     require_positive(frames=frames, episodes=episodes, effort=effort)
     require_seed(seed)
     require_seed(rig)
+    if rank_count() > 1:
+        raise InputError("The demo runs in one process. Give torchrun train_cyclegan.py or train_policy.py.")
 
     from real2sim.cell.proof import require_solvable
     from real2sim.evaluation.demo_page import FirstEpisode, write_demo_page
     from real2sim.evaluation.on_rig import evaluate_on_rig
     from real2sim.evaluation.report import findings
     from real2sim.frames.source import open_frames
+    from real2sim.models.device import choose_device
     from real2sim.models.pipeline import Pipeline
     from real2sim.models.translator import Translator
     from real2sim.sim.scenes import load_scene
 
+    choose_device(device)  # A missing GPU is refused before the recording, not after.
     cell = load_scene(scene)
     require_solvable(cell)
     out = Path(out or next(path for index in count(1) if not (path := Path(f"checkpoints/demo-{index}")).exists()))
@@ -80,13 +89,12 @@ def demo(
     say(f"Running on rig {rig}, a path-traced stand-in for a real cell. Results go to {out}.")
     record_or_stop(camera=f"rig:{rig}", frames=frames, out=real, scene=scene)
     marks_s["Recording"] = time.monotonic()
-    train_cyclegan(
-        domains=(str(real.absolute()), "sim"), scene=scene, steps=translator_steps, out=translator, seed=seed
-    )
+    domains = str(real.absolute()), "sim"
+    train_cyclegan(domains=domains, scene=scene, steps=translator_steps, out=translator, seed=seed, device=device)
     marks_s["Training the translator"] = time.monotonic()
-    train_policy(scene=scene, translator=translator, steps=policy_steps, out=policy, seed=seed)
+    train_policy(scene=scene, translator=translator, steps=policy_steps, out=policy, seed=seed, device=device)
     marks_s["Training the policy"] = time.monotonic()
-    pipeline, first_episode = Pipeline(policy, translator), FirstEpisode()
+    pipeline, first_episode = Pipeline(policy, translator, device), FirstEpisode()
     result = evaluate_on_rig(cell, pipeline, rig, episodes, seed, [first_episode])
     marks_s["Rig episodes"] = time.monotonic()
     shown, examined = findings(Translator.load(translator), open_frames(real), _EXAMINED_FRAMES, pipeline)
@@ -94,7 +102,7 @@ def demo(
 
     others = {}
     if baselines:
-        for name, controller in train_baselines(scene, out, policy_steps, seed).items():
+        for name, controller in train_baselines(scene, out, policy_steps, seed, device).items():
             others[name] = evaluate_on_rig(cell, controller, rig, episodes, seed)
 
     times_s = list(marks_s.values())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from real2sim.api.wiring import DEFAULT_SCENE, ROBOT_FILE, load_pipeline, open_cycle, open_devices, require_robot
 from real2sim.core.errors import InputError, require_positive, require_seed
+from real2sim.core.launch import DeviceName
 from real2sim.core.progress import say
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def infer(
     save: Path | None = None,
     seed: int = 0,
     depth_scale: float | None = None,
+    device: DeviceName = "auto",
 ) -> dict[str, Any]:
     """Run the live loop: capture, prepare, translate, act, clamp, send. The guard is no certified safety function.
 
@@ -76,6 +78,7 @@ def infer(
     :param save: a new MP4 file that shows each frame, its translation and the displacement.
     :param seed: picks the rig's starts, and those of retries.
     :param depth_scale: metres per unit in depth files. By default a recording's own, else 0.001.
+    :param device: auto is an NVIDIA GPU if there is one, and else the CPU.
     """
     from real2sim.deploy.guard import signals_interrupt
     from real2sim.deploy.loop import Episode, run_episode
@@ -89,7 +92,7 @@ def infer(
     if save and (Path(save).exists() or Path(save).suffix.lower() != ".mp4"):
         raise InputError(f"--save needs the name of an .mp4 file that does not exist yet, but is {save}.")
     require_robot(robot, release=release, reset=reset, confirm=confirm)
-    reset_cell, pipeline = Reset(reset), load_pipeline(policy, translator, scene)
+    reset_cell, pipeline = Reset(reset), load_pipeline(policy, translator, scene, device=device)
     learned = pipeline.translator.spec if pipeline.translator else None
     from_rig, capture = (
         "rig" in (pipeline.spec.origin, learned and learned.origin),

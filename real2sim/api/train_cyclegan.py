@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from real2sim.api.record import record_or_stop
 from real2sim.api.wiring import DEFAULT_SCENE, model_folder
 from real2sim.core.errors import InputError, require_positive, require_seed
+from real2sim.core.launch import DeviceName
 from real2sim.core.progress import say
-from real2sim.core.runs import check_training_folder
 
 if TYPE_CHECKING:
     import numpy as np
 
     from real2sim.core.scene import Scene
-    from real2sim.frames.source import FrameFiles
     from real2sim.models.preparation import Preparation
 
 # Steps and learning rate of each way to train.
@@ -51,7 +50,8 @@ def rig_recording(scene: str, cell: "Scene") -> Path:
 
 def _load(
     source: Path, domain: Literal["real", "sim"], preparation: "Preparation", depth_scale_m: float | None
-) -> "tuple[dict[str, np.ndarray], FrameFiles]":
+) -> "tuple[dict[str, np.ndarray], dict[str, Any]]":
+    """The prepared frames, and what a translator's spec says of where they came from."""
     from real2sim.frames.search import domain_folder
     from real2sim.frames.source import open_frames
 
@@ -59,7 +59,23 @@ def _load(
     files, image = open_frames(path, depth_scale_m), preparation.image
     images = preparation.batch(files.spread(_MOST_PIXELS // (image.width * image.height), image))
     say(f"Using {len(images['rgb'])} of the {len(files)} {'rig ' * (files.origin == 'rig')}frames in {path}.")
-    return images, files
+    capture = files.capture_settings()
+    return images, {"origin": files.origin, "capture": capture and capture.model_dump(mode="json")}
+
+
+def _rig_frames(
+    scene: str, cell: "Scene", preparation: "Preparation", depth_scale_m: float | None
+) -> "tuple[dict[str, np.ndarray], dict[str, Any]]":
+    """`_load` for the rig. Rank 0 records it and sends the frames, since other machines may not see its disk."""
+    from real2sim.models import ranks
+    from real2sim.models.tensors import as_arrays, as_tensors
+
+    def recorded() -> tuple[dict[str, Any], dict[str, Any]]:
+        images, source = _load(rig_recording(scene, cell), "real", preparation, depth_scale_m)
+        return as_tensors(images), source
+
+    images, source = ranks.on_first(recorded)
+    return as_arrays(images), source
 
 
 def train_cyclegan(
@@ -77,6 +93,7 @@ def train_cyclegan(
     depth_range: tuple[float, float] | None = None,
     depth_scale: float | None = None,
     learning_rate: float | None = None,
+    device: DeviceName = "auto",
 ) -> dict[str, Any]:
     """Train the translators between real and simulated frames.
 
@@ -94,36 +111,48 @@ def train_cyclegan(
     :param depth_range: near and far in metres, to train on RGB-D with no scene.
     :param depth_scale: metres per unit in depth files. By default a recording's own, else 0.001.
     :param learning_rate: by default 0.012 with a scene, 0.0007 without, and 0.0002 for the reference preset.
+    :param device: auto is an NVIDIA GPU if there is one, and else the CPU.
     """
-    from real2sim.cell.proof import require_solvable
+    started_s = time.monotonic()
+
+    from real2sim.api.training import finished_run, has_work
     from real2sim.core.camera import ImageFormat
     from real2sim.core.schema import parse_settings
-    from real2sim.sim.scenes import load_scene
-
-    started_s = time.monotonic()
-    require_positive(steps=steps, learning_rate=learning_rate)
-    require_seed(seed)
-    if domains[0] == "sim" or domains[1] == "real":
-        raise InputError("--domains takes the real frames first and the sim frames second. Swap them.")
-    real_path, sim_path = (find_domain(str(name)) for name in domains)
-    cell = load_scene(scene or DEFAULT_SCENE) if scene or not (real_path and sim_path) else None
-    if cell and (size or depth_range):
-        raise InputError("The scene sets the image's size and depth. Leave out --size and --depth-range.")
-    wanted = dict(zip(("width", "height"), size or (), strict=False), depth_range_m=depth_range)
-    image = cell.image if cell else parse_settings(ImageFormat, wanted, "The command line")
-    out = model_folder(out, scene or DEFAULT_SCENE, "translator")
-    has_work = check_training_folder(out, resume=resume, overwrite=overwrite)
-    if has_work and cell:
-        require_solvable(cell)
-        real_path = real_path or rig_recording(scene or DEFAULT_SCENE, cell)
-
-    from real2sim.models.checkpoint import TranslatorSpec, read_spec
+    from real2sim.models import ranks
+    from real2sim.models.checkpoint import TranslatorSpec
+    from real2sim.models.device import choose_device
     from real2sim.models.preparation import Preparation
 
-    if has_work and real_path:
+    with ranks.joined():
+        # Only now, since the simulator counts its threads when it is imported, and joining shares them out.
+        from real2sim.cell.proof import require_solvable
+        from real2sim.sim.scenes import load_scene
+
+        with ranks.together():
+            require_positive(steps=steps, learning_rate=learning_rate)
+            require_seed(seed)
+            if domains[0] == "sim" or domains[1] == "real":
+                raise InputError("--domains takes the real frames first and the sim frames second. Swap them.")
+            real_path, sim_path = (find_domain(str(name)) for name in domains)
+            cell = load_scene(scene or DEFAULT_SCENE) if scene or not (real_path and sim_path) else None
+            if cell and (size or depth_range):
+                raise InputError("The scene sets the image's size and depth. Leave out --size and --depth-range.")
+            wanted = dict(zip(("width", "height"), size or (), strict=False), depth_range_m=depth_range)
+            image = cell.image if cell else parse_settings(ImageFormat, wanted, "The command line")
+            out, chosen = model_folder(out, scene or DEFAULT_SCENE, "translator"), choose_device(device)
+        if not has_work(out, "translator", chosen, resume=resume, overwrite=overwrite):
+            return finished_run(out, TranslatorSpec, started_s)
+
+        ranks.require_same({"whether it has a folder of real frames": bool(real_path)})
         preparation = Preparation.for_scene(cell, flip_real) if cell else Preparation(image=image, flip=flip_real)
-        real, files = _load(real_path, "real", preparation, depth_scale)
-        sim = _load(sim_path, "sim", Preparation(image=image), depth_scale)[0] if sim_path else {}
+        with ranks.together():
+            if cell:
+                require_solvable(cell)
+            if real_path:
+                real, source = _load(real_path, "real", preparation, depth_scale)
+            sim = _load(sim_path, "sim", Preparation(image=image), depth_scale)[0] if sim_path else {}
+        if cell and not real_path:
+            real, source = _rig_frames(scene or DEFAULT_SCENE, cell, preparation, depth_scale)
         digest = hashlib.sha256()
         for array in (*real.values(), *sim.values()):
             digest.update(array.tobytes())
@@ -135,14 +164,11 @@ def train_cyclegan(
             preset=preset,
             scene=cell,
             preparation=preparation,
-            origin=files.origin,
-            capture=files.capture_settings(),
             frames_sha256=digest.hexdigest(),
+            **source,
         )
 
         from real2sim.adapt.train import train_translator
 
-        train_translator(out, spec, real, sim or None, resume=resume)
-    else:
-        say(f"The run in {out} is already finished.")
-    return {"steps": read_spec(out, TranslatorSpec)[0].steps, "seconds": time.monotonic() - started_s, "out": str(out)}
+        train_translator(out, spec, real, sim or None, chosen, resume=resume)
+        return finished_run(out, TranslatorSpec, started_s)

@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 from real2sim.api.wiring import DEFAULT_SCENE, model_folder
 from real2sim.core.errors import require_positive, require_seed
-from real2sim.core.progress import say
-from real2sim.core.runs import check_training_folder
+from real2sim.core.launch import DeviceName
 
 
 def train_policy(
@@ -22,7 +21,9 @@ def train_policy(
     overwrite: bool = False,
     network: Literal["small", "nature", "thesis"] = "small",
     environments: int = 128,
+    minibatch: int = 128,
     learning_rate: float = 0.003,
+    device: DeviceName = "auto",
 ) -> dict[str, Any]:
     """Train a policy with PPO on a mix of tasks.
 
@@ -35,40 +36,51 @@ def train_policy(
     :param resume: continue a stopped run. Give the flags that it was started with.
     :param overwrite: replace what is in the output folder.
     :param network: nature is Chen et al.'s NatureCNN and thesis is Kasbo's network. Both are several times slower.
-    :param environments: episodes that run side by side.
+    :param environments: episodes that run side by side, on all of torchrun's ranks together.
+    :param minibatch: steps in each update, on all ranks together.
     :param learning_rate: at its peak.
+    :param device: auto is an NVIDIA GPU if there is one, and else the CPU.
     """
     started_s = time.monotonic()
-    require_positive(steps=steps, environments=environments, learning_rate=learning_rate)
-    require_seed(seed)
-    out = model_folder(out, scene, "policy")
-    has_work = check_training_folder(out, resume=resume, overwrite=overwrite)
 
-    from real2sim.cell.proof import require_solvable
-    from real2sim.models.checkpoint import PolicySpec, read_spec
+    from real2sim.api.training import finished_run, has_work
+    from real2sim.models import ranks
+    from real2sim.models.checkpoint import PolicySpec
+    from real2sim.models.device import choose_device
     from real2sim.models.translator import Translator
-    from real2sim.rl import train
-    from real2sim.rl.mix import parse_tasks
-    from real2sim.sim.scenes import load_scene
-    from real2sim.sim.tasks import TRANSLATED_TASKS
 
-    if has_work:
-        cell, weights, model = load_scene(scene), parse_tasks(tasks), None
-        require_solvable(cell)
-        if any(task in weights for task in TRANSLATED_TASKS):
-            model = Translator.load(model_folder(translator, scene, "translator"))
+    with ranks.joined():
+        with ranks.together():
+            require_positive(steps=steps, environments=environments, minibatch=minibatch, learning_rate=learning_rate)
+            require_seed(seed)
+            out, chosen = model_folder(out, scene, "policy"), choose_device(device)
+        if not has_work(out, "policy", chosen, resume=resume, overwrite=overwrite):
+            return finished_run(out, PolicySpec, started_s)
+
+        # Only now, since the simulator counts its threads when it is imported, and joining shares them out.
+        from real2sim.cell.proof import require_solvable
+        from real2sim.rl import train
+        from real2sim.rl.mix import parse_tasks
+        from real2sim.sim.scenes import load_scene
+        from real2sim.sim.tasks import TRANSLATED_TASKS
+
+        with ranks.together():
+            cell, weights, model = load_scene(scene), parse_tasks(tasks), None
+            require_solvable(cell)
+            if any(task in weights for task in TRANSLATED_TASKS):
+                model = Translator.load(model_folder(translator, scene, "translator"))
+        steps, environments = train.whole_rollouts(steps or cell.policy_steps, environments)
         spec = PolicySpec(
-            steps=train.whole_rollouts(steps or cell.policy_steps, environments),
+            steps=steps,
             seed=seed,
             learning_rate=learning_rate,
             network=network,
             scene=cell,
             task_weights=weights,
             environments=environments,
+            minibatch=minibatch,
             translator_sha256=model.sha256 if model else None,
             origin=model.spec.origin if model else None,
         )
-        train.train_policy(out, spec, model, resume=resume)
-    else:
-        say(f"The run in {out} is already finished.")
-    return {"steps": read_spec(out, PolicySpec)[0].steps, "seconds": time.monotonic() - started_s, "out": str(out)}
+        train.train_policy(out, spec, model, chosen, resume=resume)
+        return finished_run(out, PolicySpec, started_s)

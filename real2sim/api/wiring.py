@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from real2sim.core.errors import InputError
+from real2sim.core.launch import DeviceName
 from real2sim.core.progress import say
 from real2sim.core.runs import MODEL_FILE, default_model_folder
 
@@ -30,7 +31,9 @@ def model_folder(given: Path | str | None, scene: str, kind: str) -> Path:
     return default_model_folder(load_scene(scene).name, kind)
 
 
-def load_pipeline(policy: Path | None, translator: str | None, scene: str, *, translate: bool = True) -> "Pipeline":
+def load_pipeline(
+    policy: Path | None, translator: str | None, scene: str, *, translate: bool = True, device: DeviceName = "cpu"
+) -> "Pipeline":
     """With no `translator` named, use the one beside the policy, else the scene's default one.
 
     A policy that was trained with a translator never runs without one unless "none" says so.
@@ -49,7 +52,7 @@ def load_pipeline(policy: Path | None, translator: str | None, scene: str, *, tr
         say(f"Using the translator in {folder}." if folder else "Found no translator, so the policy sees raw frames.")
     elif translator is not None and str(translator) != "none":
         folder = Path(translator)
-    pipeline = Pipeline(policy, folder)
+    pipeline = Pipeline(policy, folder, device)
     if pipeline.translator and spec.translator_sha256 not in (None, pipeline.translator.sha256):
         say("This is not the translator that the policy was trained with. Retrain the policy for the best result.")
     return pipeline

@@ -1,6 +1,9 @@
 """This process's place among those that `torchrun` started. Without it there is one, rank 0."""
 
 import os
+from typing import Literal
+
+DeviceName = Literal["auto", "cpu", "cuda"]
 
 
 def _from_torchrun(name: str, alone: int) -> int:

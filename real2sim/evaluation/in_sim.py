@@ -41,8 +41,9 @@ def evaluate_in_sim(
     by_task = {}
     with progress("sim tasks", len(tasks)) as report:
         for task in tasks:
+            count = min(episodes, _MOST_ENVIRONMENTS)
             env = TaskMixEnv(
-                pipeline.scene, {task: 1}, min(episodes, _MOST_ENVIRONMENTS), pipeline.translator, objects=objects
+                pipeline.scene, {task: 1}, count, pipeline.translator, objects=objects, device=pipeline.device
             )
             # Training seeds its episodes with a single number, so no evaluation repeats them.
             env.simulator.rng = np.random.default_rng([seed, task, 1])

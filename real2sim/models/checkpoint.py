@@ -53,6 +53,7 @@ class PolicySpec(Training):
     scene: Scene
     task_weights: dict[int, float]
     environments: int
+    minibatch: int = 128
     translator_sha256: str | None
     origin: Origin | None  # Of the translator's frames. None: it saw only the simulator.
 
@@ -68,7 +69,7 @@ Spec = TypeVar("Spec", TranslatorSpec, PolicySpec)
 
 
 def save_model(folder: Path, spec: TranslatorSpec | PolicySpec, network: nn.Module) -> None:
-    weights = safetensors.torch.save({name: value.contiguous() for name, value in network.state_dict().items()})
+    weights = safetensors.torch.save({name: value.cpu().contiguous() for name, value in network.state_dict().items()})
     description = _Description(
         format_version=FORMAT_VERSION,
         weights_sha256=hashlib.sha256(weights).hexdigest(),

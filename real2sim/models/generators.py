@@ -13,6 +13,7 @@ from torch.nn import functional
 from real2sim.core.camera import ImageFormat
 from real2sim.core.errors import InputError
 from real2sim.core.schema import Settings
+from real2sim.models.device import all_moved
 from real2sim.models.tensors import as_arrays, decode_tensors, encode
 
 Domain = Literal["sim", "real"]
@@ -222,13 +223,17 @@ class Generators(nn.Module):
         self._anchored = anchored
         self.to(memory_format=torch.channels_last)
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
     def towards(self, domain: Domain) -> nn.Module:
         if domain not in ("sim", "real"):
             raise InputError(f"A translator translates to 'sim' or to 'real', but was asked for {domain!r}.")
         return self.real_to_sim if domain == "sim" else self.sim_to_real
 
     def tensors(self, images: Mapping[str, np.ndarray | Tensor], to: Domain) -> dict[str, Tensor]:
-        """`translate`, in a form that an export can trace."""
+        """`translate` for images on the networks' device, in a form that an export can trace."""
         return decode_tensors(self.towards(to)(encode(images, self.image)), self.image)
 
     def look(self, images: Mapping[str, np.ndarray | Tensor]) -> tuple[dict[str, Tensor], Tensor | None]:
@@ -245,7 +250,7 @@ class Generators(nn.Module):
     @torch.no_grad()
     def translate(self, images: Mapping[str, np.ndarray], to: Domain) -> dict[str, np.ndarray]:
         """Stored images in, stored images out."""
-        return as_arrays(self.tensors(images, to))
+        return as_arrays(self.tensors(all_moved(images, self.device), to))
 
     def there_and_back(self, images: Mapping[str, np.ndarray], there: Domain) -> list[np.ndarray]:
         """Three (N, H, W, 3) batches to look at: the images, their translations, and those translated back."""

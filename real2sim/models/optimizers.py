@@ -1,12 +1,13 @@
 """How the trainers change weights."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Adam, Optimizer
 
 from real2sim.core.errors import TrainingDiverged
+from real2sim.models import ranks
 from real2sim.models.tensors import fast_dtype
 
 _MOMENTUM = 0.9
@@ -17,7 +18,7 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     """The matrix with all its singular values near 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
-    matrix = (matrix / (matrix.norm() + 1e-12)).to(fast_dtype())
+    matrix = (matrix / (matrix.norm() + 1e-12)).to(fast_dtype(matrix.device))
     for _ in range(4):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
@@ -59,25 +60,37 @@ def muon_and_adam(network: nn.Module) -> list[Optimizer]:
     return [Muon(hidden), Adam(rest, betas=(0.9, 0.99), fused=True)]
 
 
-def descend(optimizers: Sequence[Optimizer], loss: Tensor, learning_rate: float, step: int) -> None:
-    """One update, of these optimizers' parameters only. `step` is for the error on a NaN loss."""
-    if not loss.isfinite():
-        raise TrainingDiverged(step)
+def averaged_backward(loss: Tensor, inputs: list[Tensor]) -> None:
+    """Give these parameters the mean of the ranks' gradients."""
+    loss.backward(inputs=inputs)
+    ranks.average([parameter.grad for parameter in inputs if parameter.grad is not None])
+
+
+def descend(optimizers: Sequence[Optimizer], loss: Tensor, learning_rate: float, backward: Callable[..., None]) -> None:
+    """One update, of these optimizers' parameters only. `backward(loss, inputs=parameters)` finds their gradients."""
     groups = [group for optimizer in optimizers for group in optimizer.param_groups]
     parameters = [parameter for group in groups for parameter in group["params"]]
     for group in groups:
         group["lr"] = learning_rate
     for parameter in parameters:
         parameter.grad = None
-    loss.backward(inputs=parameters)
+    backward(loss, inputs=parameters)
     for optimizer in optimizers:
         optimizer.step()
 
 
-def require_finite(network: nn.Module, step: int) -> None:
-    """`descend` sees a NaN only in the next loss, and the weights may be used or saved before there is one."""
-    if not all(parameter.isfinite().all() for parameter in network.parameters()):
+def require_finite(tensors: Iterable[Tensor], step: int) -> None:
+    """Call it before weights are used or saved. A NaN stays in them, so no update has to wait for a GPU to look."""
+    if not torch.stack([tensor.isfinite().all() for tensor in tensors]).all():
         raise TrainingDiverged(step)
+
+
+def checked_losses(losses: dict[str, Tensor], network: nn.Module, step: int) -> dict[str, float]:
+    """Their means over the ranks. If these or the weights are not finite, every rank stops here."""
+    means = torch.stack(list(losses.values())).detach()
+    ranks.average([means])
+    require_finite([means, *network.parameters()], step)
+    return dict(zip(losses, means.tolist(), strict=True))
 
 
 def warm_then_decay(fraction_done: float) -> float:

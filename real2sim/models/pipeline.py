@@ -12,25 +12,29 @@ from torch import Tensor
 
 from real2sim.core.devices import Decision, Frame, RobotState
 from real2sim.core.errors import InputError
+from real2sim.core.launch import DeviceName
 from real2sim.models.actors import Actor
 from real2sim.models.checkpoint import PolicySpec, load_weights, read_spec
+from real2sim.models.device import all_moved, choose_device
 from real2sim.models.frozen import frozen, torch_threads
 from real2sim.models.generators import SmallGenerator
 from real2sim.models.preparation import Preparation
-from real2sim.models.tensors import as_tensors, encode
+from real2sim.models.tensors import as_arrays, encode, fast_math
 from real2sim.models.translator import Translator
 
 
 class Pipeline:
     """A policy, and the translator in front of it if there is one. Models that do not belong together are refused."""
 
-    def __init__(self, policy: Path | str, translator: Path | str | None) -> None:
-        self.folder = Path(policy)
+    def __init__(self, policy: Path | str, translator: Path | str | None, device: DeviceName = "cpu") -> None:
+        self.folder, self.device = Path(policy), choose_device(device)
+        self._on_gpu = self.device.type == "cuda"
         self.spec, sha256 = read_spec(self.folder, PolicySpec)
         self.scene = self.spec.scene
         self.actor = Actor(self.scene, self.spec.network)
         load_weights(self.folder, sha256, self.actor)
-        self.translator = Translator.load(translator) if translator else None
+        self.actor.to(self.device)
+        self.translator = Translator.load(translator).on(self.device) if translator else None
         self.preparation = Preparation.for_scene(self.scene)
         if self.translator:
             self.translator.require_fit(self.scene)
@@ -50,16 +54,19 @@ class Pipeline:
 
     @torch.inference_mode()
     def _for_one_image(self) -> "Pipeline":
-        """This pipeline with frozen networks. They have run once, so that no step waits for a compiler."""
+        """This pipeline, on a CPU with frozen networks. They have run once, so that no step waits for a compiler."""
         live, image = copy(self), self.scene.image
-        live.actor = frozen(self.actor)
         blank = {"rgb": torch.zeros(1, image.height, image.width, 3, dtype=torch.uint8)}
         blank["depth_m"] = torch.zeros(1, image.height, image.width)
-        with torch_threads(1):
+        blank = all_moved(blank | {"robot": torch.zeros(1, self.scene.skill.sense_size)}, self.device)
+        if not self._on_gpu:
+            live.actor = frozen(self.actor)
             if self.translator and self._is_small:
                 live.translator = replace(self.translator, generators=frozen(self.translator.generators))
+        with torch_threads(1):
+            if self._on_gpu or self._is_small:
                 live.see(blank)
-            live.act(blank | {"robot": torch.zeros(1, self.scene.skill.sense_size)})
+            live.act(blank)
         return live
 
     def see(self, prepared: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tensor | None]:
@@ -67,7 +74,8 @@ class Pipeline:
 
         The live loop and an export both run this, and then `act`.
         """
-        return self.translator.generators.look(prepared) if self.translator else (prepared, None)
+        with fast_math(self.device) if self._on_gpu else nullcontext():
+            return self.translator.generators.look(prepared) if self.translator else (prepared, None)
 
     def act(self, images: Mapping[str, Tensor]) -> Tensor:
         """(N, action_size) in [-1, 1], for stored images that need no translation, and any senses under "robot"."""
@@ -75,24 +83,24 @@ class Pipeline:
         return self.actor(encode(images, self.scene.image), senses).clamp_(-1, 1)
 
     @torch.no_grad()
-    def actions(self, images: Mapping[str, np.ndarray]) -> np.ndarray:
-        """`act`, for arrays."""
-        return self.act(as_tensors(images)).numpy()
+    def actions(self, images: Mapping[str, np.ndarray | Tensor]) -> np.ndarray:
+        """`act`, for images that are anywhere."""
+        return self.act(all_moved(images, self.device)).cpu().numpy()
 
     @torch.inference_mode()
     def __call__(self, frame: Frame, state: RobotState | None = None) -> Decision:
         """With no robot, the policy is told of one that rests at the start."""
         skill = self.scene.skill
-        senses = torch.from_numpy(skill.senses(state or skill.resting_state())[None])
+        senses = all_moved({"robot": skill.senses(state or skill.resting_state())[None]}, self.device)
         # Every operation would wait for a second thread, and on a busy machine a step would take ten times as long.
         with torch_threads(1) if self._is_small else nullcontext():
             prepared = self.preparation(frame)
-            seen, shown = self._live.see(as_tensors(prepared))
-            action = self._live.act(seen | {"robot": senses})
+            seen, shown = self._live.see(all_moved(prepared, self.device))
+            results = as_arrays(seen | {"action": self._live.act(seen | senses)})
         return Decision(
-            action.numpy()[0],
+            results["action"][0],
             prepared["rgb"][0],
-            seen["rgb"].numpy()[0],
-            seen["depth_m"].numpy()[0] if "depth_m" in seen else None,
+            results["rgb"][0],
+            results["depth_m"][0] if "depth_m" in results else None,
             None if shown is None else bool(shown[0]),
         )

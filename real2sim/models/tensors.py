@@ -4,6 +4,7 @@ Stored images are a dict: "rgb", (N, H, W, 3) uint8, and for RGB-D "depth_m", (N
 A network's tensor is (N, 3 or 4, H, W) in [-1, 1], channels-last, with depth spread over the format's range.
 """
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,15 +14,19 @@ from torch import Tensor
 from real2sim.core.camera import ImageFormat
 
 
-def fast_dtype() -> torch.dtype:
-    """bfloat16 where the CPU computes it natively. Elsewhere it is emulated, and far slower than float32."""
-    capabilities = torch.cpu.get_capabilities()
-    return torch.bfloat16 if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else torch.float32
+@functools.cache
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the device computes it natively. Elsewhere it is emulated, and far slower than float32."""
+    if device.type == "cuda":
+        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_native = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return torch.bfloat16 if is_native else torch.float32
 
 
-def fast_math() -> torch.autocast:
-    """Run convolutions in `fast_dtype`. Training uses it; the live loop stays in float32."""
-    return torch.autocast("cpu", torch.bfloat16, enabled=fast_dtype() == torch.bfloat16)
+def fast_math(device: torch.device) -> torch.autocast:
+    """Run convolutions in `fast_dtype`. Training uses it; on a CPU the live loop stays in float32."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=fast_dtype(device) == torch.bfloat16)
 
 
 def encode(images: Mapping[str, np.ndarray | Tensor], image: ImageFormat, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -46,7 +51,7 @@ def decode_tensors(pixels: Tensor, image: ImageFormat) -> dict[str, Tensor]:
 
 
 def as_arrays(images: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
-    return {key: value.numpy() for key, value in images.items()}
+    return {key: value.cpu().numpy() for key, value in images.items()}
 
 
 def as_tensors(images: Mapping[str, np.ndarray]) -> dict[str, Tensor]:

@@ -1,7 +1,8 @@
 """A trained translator."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -30,6 +31,12 @@ class Translator:
         generators = Generators(spec.preset, spec.preparation.image, anchored=spec.anchored, imported=spec.imported)
         load_weights(folder, sha256, generators)
         return cls(folder, spec, sha256, generators)
+
+    def on(self, device: torch.device) -> Self:
+        """Itself if it runs there already, or else a copy that does."""
+        if self.generators.device == device:
+            return self
+        return replace(self, generators=deepcopy(self.generators).to(device))
 
     def translates_to(self, domain: Domain) -> bool:
         """An imported translator may have one direction only."""
