@@ -20,7 +20,7 @@ def translate(side_px: int, threads: int, seconds: float) -> dict[str, float]:
 
     torch.set_num_threads(threads)
     network = ReferenceGenerator(3).model.eval().requires_grad_(False)
-    pixels, dtype, rates = torch.rand(1, 3, side_px, side_px), fast_dtype(), {}
+    pixels, dtype, rates = torch.rand(1, 3, side_px, side_px), fast_dtype(torch.device("cpu")), {}
     for layout in (torch.contiguous_format, torch.channels_last):
         laid_out = deepcopy(network).to(dtype).to(memory_format=layout)
         with torch.inference_mode():

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from pyarrow import parquet
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
@@ -258,7 +259,9 @@ def test_a_data_set_may_keep_its_images_in_parquet():
 )
 def test_translate_names_its_outputs_after_any_source(monkeypatch, source, expected):
     spec = SimpleNamespace(preparation=Preparation(image=ImageFormat()))
-    monkeypatch.setattr(Translator, "load", lambda _: SimpleNamespace(spec=spec, translate_frames=lambda same, _: same))
+    unchanged = SimpleNamespace(spec=spec, generators=SimpleNamespace(device=torch.device("cpu")))
+    unchanged.translate_frames = lambda same, _: same
+    monkeypatch.setattr(Translator, "load", lambda _: unchanged)
     Path("in/a").mkdir(parents=True)
     cv2.imwrite("in/a/0.png", flat(1))
     with VideoWriter(Path("in/clip.mp4"), 10) as video:

@@ -59,7 +59,7 @@ def translate(
     sequences = {Path(clip.path): clip for clip in frames.clips if not isinstance(clip, Still)}
 
     def translate_batch(originals: tuple[Frame, ...], *, is_video: bool) -> list[Frame]:
-        with fast_math() if is_video else nullcontext():  # H.264 loses more than bfloat16 does.
+        with fast_math(model.generators.device) if is_video else nullcontext():  # H.264 loses more than bfloat16 does.
             return model.translate_frames(originals, to)
 
     def jobs() -> Iterator[tuple[tuple[Path, ...], Callable[[], list[Frame]]]]:
