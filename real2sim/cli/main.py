@@ -1,10 +1,12 @@
 """Flags in, exit codes out. A command's flags and help are its API function's arguments and docstring."""
 
+import atexit
+import gc
 import json
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
 import tyro
@@ -28,6 +30,17 @@ def _with_camera_value(arguments: list[str]) -> list[str]:
         if after == len(arguments) or arguments[after].startswith("--"):
             return [*arguments[:after], "0", *arguments[after:]]
     return arguments
+
+
+@contextmanager
+def _rare_full_collections() -> Iterator[None]:
+    """Walking all of torch's objects again and again, while it is imported, is a quarter of a command's start."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], 1000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _run(arguments: list[str]) -> tuple[dict[str, Any], int]:
@@ -59,7 +72,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     as_json = "--json" in arguments
-    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+    atexit.register(gc.freeze)  # Or Python would spend over half a second on collections as it exits.
+    # In the demo, full collections may free what one stage leaves before the next.
+    collections = nullcontext() if arguments[:1] == ["demo"] else _rare_full_collections()
+    with collections, redirect_stdout(sys.stderr if as_json else sys.stdout):
         result, code = _run([argument for argument in arguments if argument != "--json"])
     if not is_first_rank():
         return code
