@@ -4,6 +4,7 @@ They are forked from a process that has imported the libraries, which takes long
 """
 
 import contextlib
+import functools
 import io
 import json
 import multiprocessing
@@ -71,6 +72,16 @@ def _rank(rank, port, folder, arguments, dies_at_step, prepare):
     torch.save((code, json.loads(out.getvalue() or "null"), err.getvalue(), notes), folder / f"outcome-{rank}.pt")
 
 
+@functools.lru_cache(maxsize=1)
+def _store(folder):
+    """One for all launches of a test, as for all of torchrun's restarts. By itself it would listen on every address."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    host, port = listener.getsockname()
+    return torch.distributed.TCPStore(
+        host, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
+    )
+
+
 def on_two_ranks(*arguments, only_rank_1=(), dies_at_step=None, prepare=None):
     """Runs a command in machine-0 and machine-1 of the working folder, and returns both Outcomes.
 
@@ -79,11 +90,7 @@ def on_two_ranks(*arguments, only_rank_1=(), dies_at_step=None, prepare=None):
     """
     context, folder = multiprocessing.get_context("forkserver"), Path.cwd()
     context.set_forkserver_preload(_LIBRARIES)
-    listener = socket.create_server(("127.0.0.1", 0))  # Left to itself, the store would listen on every address.
-    port = listener.getsockname()[1]
-    store = torch.distributed.TCPStore(
-        "127.0.0.1", port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
-    )
+    port = _store(folder).port
     processes, outcomes = [], []
     try:
         for rank, own in enumerate([(), only_rank_1]):
@@ -101,5 +108,4 @@ def on_two_ranks(*arguments, only_rank_1=(), dies_at_step=None, prepare=None):
     finally:
         for process in processes:
             process.kill()
-        del store
     return outcomes

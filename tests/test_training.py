@@ -110,6 +110,17 @@ def test_a_truncated_resume_file_is_named(cli, refusal, monkeypatch):
     assert "resume.pt is truncated" in refusal(*command, "--resume")
 
 
+def test_a_resume_file_without_a_setting_means_its_default(cli, refusal, monkeypatch):
+    command = "train-policy", "--tasks", 2, "--steps", 16, "--environments", 1, "--out", "run", "--resume"
+    stop_after(monkeypatch, 0, 16)
+    cli(*command)
+    saved = torch.load("run/resume.pt", weights_only=True)
+    del saved["spec"]["minibatch"]
+    torch.save(saved, "run/resume.pt")
+    assert "another minibatch" in refusal(*command, "--minibatch", 8)
+    assert cli(*command)[0] == 0
+
+
 def test_logs_hold_each_task_sigma_losses_and_pictures(cli, tiny_demo):
     folder = tiny_demo[0] / "translator"
     cli("train-policy", "--translator", folder, "--steps", 700, "--environments", 7, "--out", "run")

@@ -42,6 +42,13 @@ def _share_cores() -> None:
         torch.set_num_threads(threads)
 
 
+def _store_of_this_attempt() -> distributed.Store:
+    """torchrun keeps its store when it restarts the ranks, and they would try the addresses of the dead ones."""
+    store, _, count = next(distributed.rendezvous("env://", timeout=_JOIN_TIMEOUT))
+    attempt = (store.add(f"real2sim/{count}/arrivals", 1) - 1) // count
+    return distributed.PrefixStore(f"real2sim/{count}/{attempt}", store)
+
+
 def _join() -> None:
     _share_cores()
     if ranks_on_machine() == rank_count():  # Then nothing needs to listen beyond loopback, the first interface.
@@ -49,7 +56,9 @@ def _join() -> None:
             os.environ.setdefault(name, socket.if_indextoname(1))
     # Objects always go by gloo, so that a rank with no GPU can still say so. NCCL starts at its first use.
     has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "cpu:gloo", timeout=_JOIN_TIMEOUT)
+    backend = "cpu:gloo,cuda:nccl" if has_nccl else "cpu:gloo"
+    store = _store_of_this_attempt()
+    distributed.init_process_group(backend, timeout=_JOIN_TIMEOUT, world_size=rank_count(), rank=rank(), store=store)
     distributed.set_timeout(_TIMEOUT)
     atexit.register(distributed.destroy_process_group)
 
@@ -65,8 +74,8 @@ def joined() -> Iterator[None]:
         if not (isinstance(error, distributed.DistError) or "gloo" in str(error).lower()):  # gloo has no class for it.
             raise
         raise RankLost(
-            f"Rank {rank()} cannot reach another rank: {str(error).splitlines()[0]}\nSee what each machine printed, "
-            "and that GLOO_SOCKET_IFNAME names an interface that they share. Then launch again with --resume."
+            f"Rank {rank()} cannot reach another rank: {str(error).split('. ')[0]}\nSee what each machine printed, "
+            "and check that GLOO_SOCKET_IFNAME names an interface that they share. Then launch again with --resume."
         ) from error
 
 
