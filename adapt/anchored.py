@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from real2sim.adapt import augment, losses
-from real2sim.adapt.cyclegan import CycleGan, Judged, take
+from real2sim.adapt.cyclegan import CycleGan, Judged
 from real2sim.core.progress import say
-from real2sim.core.sim_batch import SimBatch, SimSource
+from real2sim.core.sim_batch import SimBatch, SimSource, take
 from real2sim.models import ranks
 from real2sim.models.checkpoint import TranslatorSpec
 from real2sim.models.device import moved

@@ -12,7 +12,7 @@ from torch.optim import Adam, Optimizer
 
 from real2sim.adapt import augment, losses
 from real2sim.adapt.critics import ImagePool, make_critic
-from real2sim.core.sim_batch import SimSource
+from real2sim.core.sim_batch import SimSource, take
 from real2sim.models.checkpoint import TranslatorSpec
 from real2sim.models.device import all_moved, moved
 from real2sim.models.generators import Generators, SmallGenerator
@@ -41,10 +41,6 @@ _RECIPES = {
     "small": _Recipe(batch=4, adversarial=1, cycle=6, identity=0.3, structure=2, grid=3),
     "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0, grid=0),
 }
-
-
-def take(images: dict[str, np.ndarray], indices: np.ndarray | slice) -> dict[str, np.ndarray]:
-    return {key: value[indices] for key, value in images.items()}
 
 
 class CycleGan(lightning.LightningModule):

@@ -15,12 +15,12 @@ import torch
 from PIL import Image
 
 from real2sim.adapt.anchored import AnchoredCycleGan
-from real2sim.adapt.cyclegan import CycleGan, take
+from real2sim.adapt.cyclegan import CycleGan
 from real2sim.adapt.strategy import placement
 from real2sim.core.launch import is_first_rank, rank_count
 from real2sim.core.progress import Report, progress
 from real2sim.core.runs import MODEL_FILE, make_folder, replacing
-from real2sim.core.sim_batch import SimBatch
+from real2sim.core.sim_batch import SimBatch, take
 from real2sim.models import ranks
 from real2sim.models.checkpoint import TranslatorSpec
 from real2sim.models.optimizers import checked_losses

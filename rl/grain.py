@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from real2sim.models.device import moved
-from real2sim.sim.photograph import through_camera
+from real2sim.sim.photograph import camera_faults, through_camera
 
 _PATTERNS = 64
 
@@ -22,10 +22,11 @@ def _patterns(height: int, width: int, device: torch.device) -> Tensor:
 def all_through_camera(rgb: Tensor, rng: np.random.Generator) -> Tensor:
     """What `through_camera` does to one frame, done to (N, H, W, 3) uint8 at once."""
     count, height, width, _ = rgb.shape
-    speckle, noise, blur_px = moved(rng.random((count, 3)).astype(np.float32), rgb.device).T[..., None, None, None]
+    draws = moved(rng.random((count, 3)).astype(np.float32), rgb.device).T[..., None, None, None]
+    speckle, noise, blur_px = camera_faults(*draws)
     patterns = _patterns(height, width, rgb.device)[moved(rng.integers(_PATTERNS, size=count), rgb.device)]
-    lit = rgb.permute(0, 3, 1, 2) * (1 + 0.35 * speckle**2 * patterns[:, :1]) + 12 * noise**2 * patterns[:, 1:]
-    taps = (-0.5 * (torch.arange(-2, 3, device=rgb.device) / (0.45 + 0.65 * blur_px)) ** 2).softmax(dim=3)
+    lit = rgb.permute(0, 3, 1, 2) * (1 + speckle * patterns[:, :1]) + noise * patterns[:, 1:]
+    taps = (-0.5 * (torch.arange(-2, 3, device=rgb.device) / blur_px) ** 2).softmax(dim=3)
     # Each frame is a channel, so that each has its own blur.
     padded = functional.pad(lit.transpose(0, 1).contiguous(), (2, 2, 2, 2), mode="reflect")
     blurred = functional.conv2d(padded, taps * taps.mT, groups=count)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from real2sim.core.scene import Part
+from real2sim.core.sim_batch import Images, take
 from real2sim.sim import slopes
 from real2sim.sim.likeness import Likeness
 from real2sim.sim.matching import LEVELS_PER_PIXEL_OF_DEPTH, band_pass, shared_steps
@@ -17,12 +18,6 @@ _STRIDE = 1.2  # Cauchy weights and jagged outlines both overstate the curvature
 _PATTERN_SHARE = 0.8  # Of the residual that all frames have in common.
 _FEWEST_HOLE_PIXELS = 60  # A thinner crescent beside the peg is mostly blur.
 _HELD_MARGIN = 0.99  # An object is taken to be in the gripper only if that fits so much better.
-
-Images = dict[str, np.ndarray]
-
-
-def take(images: Images, indices: np.ndarray | slice) -> Images:
-    return {key: value[indices] for key, value in images.items()}
 
 
 def _batches(count: int) -> Iterator[slice]:

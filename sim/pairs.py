@@ -6,10 +6,9 @@ import cv2
 import numpy as np
 
 from real2sim.core.scene import Part
-from real2sim.core.sim_batch import SimBatch
+from real2sim.core.sim_batch import Images, SimBatch, take
 from real2sim.sim import photograph
 from real2sim.sim.depth_sensor import measured
-from real2sim.sim.fitting import Images, take
 from real2sim.sim.likeness import Likeness, backdrop_of
 from real2sim.sim.render.layout import Views
 from real2sim.sim.stage import MOUNT, MOUNT_COLUMNS, Drawing, Stage

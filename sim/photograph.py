@@ -1,6 +1,7 @@
 """Give a render what the rasteriser leaves out: clutter, soft shadows, dark crevices, exposure, grain and blur."""
 
 import functools
+from typing import Any
 
 import cv2
 import numpy as np
@@ -84,14 +85,19 @@ def _light(casters: np.ndarray, depth_m: np.ndarray, rng: np.random.Generator) -
     return light * (1 - 0.7 * crevice**2 * sunken.clip(0, 1) - 0.3 * glint**3 * sunken.clip(-1, 0))
 
 
+def camera_faults(speckle: Any, noise: Any, blur: Any) -> tuple[Any, Any, Any]:
+    """From draws between 0 and 1: the light's relative noise, the sensor's in grey levels, and the blur in pixels."""
+    return 0.35 * speckle**2, 12 * noise**2, 0.45 + 0.65 * blur
+
+
 def through_camera(rgb: np.ndarray, rng: np.random.Generator, light: np.ndarray | float = 1.0) -> np.ndarray:
     """(H, W, 3) uint8 with grain and blur, and with each pixel scaled by `light`."""
     height, width = rgb.shape[:2]
-    speckle, noise, blur_px = rng.random(3).tolist()
-    gain = light * (1 + 0.35 * speckle**2 * _grain(height, width, rng))
+    speckle, noise, blur_px = camera_faults(*rng.random(3).tolist())
+    gain = light * (1 + speckle * _grain(height, width, rng))
     lit = rgb * cv2.cvtColor(gain, cv2.COLOR_GRAY2RGB)
-    lit = cv2.scaleAdd(_grain(height, 3 * width, rng).reshape(rgb.shape), 12 * noise**2, lit)
-    return cv2.convertScaleAbs(cv2.GaussianBlur(lit, (5, 5), 0.45 + 0.65 * blur_px))
+    lit = cv2.scaleAdd(_grain(height, 3 * width, rng).reshape(rgb.shape), noise, lit)
+    return cv2.convertScaleAbs(cv2.GaussianBlur(lit, (5, 5), blur_px))
 
 
 def photograph(

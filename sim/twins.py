@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from real2sim.core.scene import Part
-from real2sim.sim.fitting import Fitter, Images
+from real2sim.core.sim_batch import Images
+from real2sim.sim.fitting import Fitter
 from real2sim.sim.likeness import Likeness
 from real2sim.sim.stage import MOUNT, MOUNT_COLUMNS, Stage
 

@@ -113,7 +113,7 @@ def align(
     with _frame_files(source, scene, 1 if known else frames, depth_scale) as files:
         if known:
             first = next(files.spread(1))  # At its full size, which the points' pixels refer to.
-        images = prepare(first) if known else prepare.batch(files.spread(frames, cell.image))
+        images = prepare(first) if known else prepare.batch(files.spread(frames, prepare.needed))
     picks = align_frames.most_different(images["rgb"], align_frames.FITTED_FRAMES)
     images = {key: value[picks] for key, value in images.items()}
     result: dict[str, Any] = {"frames": len(picks), "overlay": str(out)}

@@ -57,7 +57,7 @@ def _load(
 
     path = domain_folder(source, domain)
     files, image = open_frames(path, depth_scale_m), preparation.image
-    images = preparation.batch(files.spread(_MOST_PIXELS // (image.width * image.height), image))
+    images = preparation.batch(files.spread(_MOST_PIXELS // (image.width * image.height), preparation.needed))
     say(f"Using {len(images['rgb'])} of the {len(files)} {'rig ' * (files.origin == 'rig')}frames in {path}.")
     capture = files.capture_settings()
     return images, {"origin": files.origin, "capture": capture and capture.model_dump(mode="json")}

@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+Images = dict[str, np.ndarray]  # "rgb", (N, H, W, 3) uint8, and for RGB-D "depth_m", (N, H, W) float32.
+
+
+def take(images: Images, indices: np.ndarray | slice) -> Images:
+    return {key: value[indices] for key, value in images.items()}
+
 
 class SimBatch(NamedTuple):
-    """Images are dicts: "rgb", (N, H, W, 3) uint8, and for RGB-D "depth_m", (N, H, W) float32."""
-
-    plain: dict[str, np.ndarray]
-    source: dict[str, np.ndarray] | None = None  # The same states in another look, which should translate to `plain`.
+    plain: Images
+    source: Images | None = None  # The same states in another look, which should translate to `plain`.
     masks: np.ndarray | None = None  # (N, H, W, 2) bool: the whole target, even where it is hidden, and what is held.
 
 

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from real2sim.core.scene import Part
+from real2sim.core.sim_batch import Images, take
 from real2sim.evaluation.locator import Locator
 from real2sim.models.translator import Translator
-from real2sim.sim.fitting import Images, take
 from real2sim.sim.likeness import Likeness
 from real2sim.sim.pairs import without_target
 from real2sim.sim.stage import MOUNT, Stage

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from real2sim.core.errors import InputError
+from real2sim.core.sim_batch import Images, take
 from real2sim.models.tensors import as_arrays
 from real2sim.models.translator import Translator
-from real2sim.sim.fitting import Fitter, Images, take
+from real2sim.sim.fitting import Fitter
 from real2sim.sim.stage import MOUNT_COLUMNS, Stage
 
 _LEAST_SHOWN = 0.3

@@ -11,13 +11,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from real2sim.core.devices import Command
 from real2sim.core.scene import Part
+from real2sim.core.sim_batch import Images
 from real2sim.evaluation import verdict
 from real2sim.evaluation.examination import Examination, examine
 from real2sim.evaluation.page import Card, Curve, Findings
 from real2sim.frames.source import FrameFiles
 from real2sim.models.pipeline import Pipeline
 from real2sim.models.translator import Translator
-from real2sim.sim.fitting import Images
 from real2sim.sim.stage import Stage
 from real2sim.sim.twins import MOST_PIXELS
 
@@ -97,7 +97,7 @@ def findings(
 ) -> tuple[Findings, dict[str, Any]]:
     """What the page shows of up to `most` frames, and the same in figures."""
     prepare, names, images = translator.spec.preparation, [], []
-    for frame in files.spread(min(most, MOST_PIXELS // (prepare.image.width * prepare.image.height)), prepare.image):
+    for frame in files.spread(min(most, MOST_PIXELS // (prepare.image.width * prepare.image.height)), prepare.needed):
         names.append(Path(frame.name).name)
         images.append(prepare(frame))
     real = {key: np.concatenate([one[key] for one in images]) for key in images[0]}
