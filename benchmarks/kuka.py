@@ -58,7 +58,7 @@ def main(
     rows: tuple[Row, ...] = ("ours", "no-real-frame", "losses", "reference"),
     seeds: tuple[int, ...] = (0, 1, 2),
     no_real_frame_steps: int = 3600,
-    reference_steps: int = 2000,
+    reference_steps: int = 2400,
 ) -> None:
     """
     :param photos: the folder of the 31 real photos.

@@ -78,7 +78,7 @@ def main(
 ) -> None:
     """
     :param rigs: disturbances use the first. Few frames use the second, behind the first one's policy.
-    :param randomized_steps: as many as take the time of the translator and its policy together. By default 1.3 times
+    :param randomized_steps: as many as take the time of the translator and its policy together. By default 1.8 times
         the policy's.
     """
     cell, policy = load_scene(scene), out / f"demo-{rigs[0]}/policy"
@@ -96,7 +96,7 @@ def main(
 
     controllers = {"Translator": (policy, translators[rigs[0]])} if "disturbed" in rows else {}
     if "randomized" in rows:
-        steps, alone = randomized_steps or round(1.3 * cell.policy_steps), out / "photographed-policy"
+        steps, alone = randomized_steps or round(1.8 * cell.policy_steps), out / "photographed-policy"
         flags = "--scene", scene, "--tasks", 2, "4:9", "--steps", steps, "--out", alone, "--resume"
         run = kept(alone.with_suffix(".json"), partial(run_command, "train-policy", *flags, variant="photographed"))
         print(f"Randomization alone trained for {run['seconds']:.0f} s, {run['cpu_seconds']:.0f} CPU s", flush=True)

@@ -1,6 +1,7 @@
 """A real arm's kinematics and its ROS 2 file. None of this needs ROS."""
 
 import shutil
+from itertools import product
 
 import mujoco
 import numpy as np
@@ -14,8 +15,10 @@ from real2sim.deploy.ros2_camera import ImageTopics
 from real2sim.deploy.ros2_file import ArmFile
 from real2sim.deploy.ros2_gripper import Fingers, Linkage
 from real2sim.deploy.ros2_node import PeerClock
+from real2sim.deploy.ros2_server import IIWA_14, _first_angles_rad
 from real2sim.kinematics import chain as chain_module
 from real2sim.kinematics.chain import Chain, moved
+from real2sim.rig.arm import RigArm
 from real2sim.sim.model import body_poses, compile_model
 
 EXAMPLE = REPOSITORY / "examples" / "iiwa14_ros2"
@@ -243,3 +246,13 @@ def test_camera_sources():
     for source in ("ros2:", "ros2:/a,/b,/c", "ros2:/a b", "ros2:/a,", "ros2:capture=/a"):
         with pytest.raises(InputError, match="Write"):
             ImageTopics.parse(source)
+
+
+@pytest.mark.parametrize("name", ["scene", "grasp"])
+def test_the_served_iiwa_reaches_the_whole_workspace_and_where_teaching_jogs(request, name):
+    scene = request.getfixturevalue(name)
+    arm, chain = RigArm(scene, 0), ArmFile.read(IIWA_14).chain
+    work_m = np.append(scene.skill.resting_state().tip_m[:2], scene.skill.surface_m)
+    for tip_m in [*product(*np.transpose(scene.skill.workspace_m())), *(work_m + 0.15 * np.eye(3))]:
+        pose = arm.flange_to_base(np.array(tip_m))
+        np.testing.assert_allclose(chain.flange_to_base(_first_angles_rad(chain, pose)), pose, atol=1e-4)

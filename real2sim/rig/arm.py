@@ -23,7 +23,7 @@ from real2sim.sim.insertion import InsertionWorld
 STIFF_N_PER_M = 100_000
 _STIFF_MASS_KG = 20  # What an arm that stiff has in motion.
 TIP_M = (0.004, -0.006, 0.16)  # In the flange's frame, whose z points along the tool.
-_WORK_IN_BASE_M = (0.53, 0.1, 0.1)  # The hole, or the middle of the area. An iiwa 14 moves freely all round it.
+_WORK_IN_BASE_M = (0.59, 0.1, 0.03)  # The hole, or the middle of the area. An iiwa 14 moves freely all round it.
 _SCENE_TURN = Rotation.from_euler("xz", [6, 195], degrees=True)  # No axis of the scene is one of the base.
 _FLANGE_IN_SCENE = Rotation.from_euler("yz", [180, -90], degrees=True)
 _WEIGHT_N, _DRIFT_N = np.array([0, 0, -12.0]), 2.0  # The force sensor feels the tool, and its zero drifts.
