@@ -111,7 +111,7 @@ def test_each_frame_arrives_in_rgb_as_soon_as_the_next_begins(server):
         assert PASSWORD not in frame.name
         server.kill()
         with pytest.raises(CameraLost, match=r"stopped sending|broke off") as lost:
-            camera.read()
+            camera.read(), camera.read()  # The stream's end can complete the frame that was still open.
         assert PASSWORD not in str(lost.value)
 
 

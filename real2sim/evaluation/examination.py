@@ -9,12 +9,13 @@ from real2sim.core.scene import Part
 from real2sim.core.sim_batch import Images, take
 from real2sim.evaluation.locator import Locator
 from real2sim.models.translator import Translator
-from real2sim.sim.likeness import Likeness
+from real2sim.sim.likeness import Likeness, backdrop_of
 from real2sim.sim.pairs import without_target
 from real2sim.sim.stage import MOUNT, Stage
 from real2sim.sim.twins import find_twins
 
 _FAINTEST_KEPT = 0.3  # Of the edges round what is new in a frame, against the picture's other edges.
+_LEAST_PEAK = 0.25  # Of a phase correlation, which is 1 for equal pictures.
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,17 @@ def _object_px(stage: Stage, states: np.ndarray) -> np.ndarray:
     return np.stack([target_px] if stage.camera_is_fixed else [target_px, target_px - tip_px], axis=1)
 
 
+def _backdrop_shift_px(translator: Translator, locator: Locator, real: Images) -> float:
+    """sim_to_real remembers where a fixed camera saw all that stands still. 0 if the frames show nothing like it."""
+    stage = locator.stage
+    if not (stage.camera_is_fixed and translator.translates_to("real")):
+        return 0.0
+    plain = stage.images(stage.draw(stage.views(stage.likely_states(np.random.default_rng(0), 16, locator.mount))))
+    then, now = (_edges(backdrop_of(images["rgb"])) for images in (translator.translate(plain, "real"), real))
+    shift_px, peak = cv2.phaseCorrelate(then, now, cv2.createHanningWindow(now.shape[::-1], cv2.CV_32F))
+    return float(np.hypot(*shift_px)) if peak > _LEAST_PEAK else 0.0
+
+
 def _against_twins(translator: Translator, real: Images) -> Examination:
     """The frames' twins are fitted to the frames themselves, and so can witness against the translator."""
     locator = Locator(translator)
@@ -70,6 +82,8 @@ def _against_twins(translator: Translator, real: Images) -> Examination:
     then, now = twins.copy(), twins.copy()
     then[:, MOUNT], now[:, MOUNT] = locator.mount, mount
     moved_px = (stage.landmarks(now)[1] - stage.landmarks(then)[1])[:, int(not stage.camera_is_fixed)]
+    # The twins of a fixed camera can explain half of its move by the poses of the things before it.
+    camera_moved_px = max(np.median(np.linalg.norm(moved_px, axis=1)), _backdrop_shift_px(translator, locator, real))
     return Examination(
         translated,
         ~found,
@@ -78,7 +92,7 @@ def _against_twins(translator: Translator, real: Images) -> Examination:
         outlined=np.where(found[:, None, None], stage.draw(stage.views(seen)).parts, Part.BACKGROUND),
         mm_per_px=1000 * ranges_m / stage.scene.camera.focal_px[0],
         invented=locator(erased).found if trusted.any() else np.zeros(0, bool),
-        camera_moved_px=float(np.median(np.linalg.norm(moved_px, axis=1))),
+        camera_moved_px=float(camera_moved_px),
         camera_strain=None if stage.camera_is_fixed else stage.mount_strain(mount),
     )
 
