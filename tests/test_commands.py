@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -8,6 +9,7 @@ import pytest
 from PIL import Image
 from scipy.stats import binomtest
 
+from real2sim.api.record import record_or_stop
 from real2sim.cli.main import main
 from real2sim.core.devices import Frame
 from real2sim.evaluation.score import score
@@ -31,7 +33,8 @@ def test_the_demo_leaves_its_folders_and_a_page(tiny_demo):
     assert "://" not in page
 
 
-def test_the_three_commands_find_each_other_and_say_that_they_use_the_rig(cli, capsys):
+def test_the_three_commands_find_each_other_and_say_that_they_use_the_rig(cli, capsys, monkeypatch):
+    monkeypatch.setattr("real2sim.api.train_cyclegan.record_or_stop", partial(record_or_stop, frames=12))
     assert main(["train-cyclegan", "--domains", "real", "sim", "--steps", "1"]) == 0
     assert "trains on the rig" in capsys.readouterr().err.splitlines()[0]
     assert (

@@ -77,13 +77,15 @@ def test_a_seed_repeats_exactly_even_across_a_stop(cli, refusal, command, monkey
 @pytest.mark.parametrize(
     ("script", "flags", "signal_number", "code"),
     [
-        ("train_policy.py", ["--tasks", "2", "4", "--environments", "8", "--steps", "16000"], signal.SIGKILL, -9),
-        ("train_cyclegan.py", ["--domains", "a", "a", "--size", "48", "48", "--steps", "400"], signal.SIGINT, 130),
+        ("train_policy.py", ["--tasks", "2", "4", "--environments", "8", "--steps", "4500"], signal.SIGKILL, -9),
+        ("train_cyclegan.py", ["--domains", "a", "a", "--size", "48", "48", "--steps", "60"], signal.SIGINT, 130),
     ],
 )
 def test_a_real_signal_costs_nothing(noise_folder, script, flags, signal_number, code):
     noise_folder("a")
-    command = [sys.executable, REPOSITORY / script, *flags, "--device", "cpu"]
+    saving_often = "import runpy, real2sim.models.training as training; training._SAVE_PERIOD_S = 0.3"
+    program = f"{saving_often}; runpy.run_path({str(REPOSITORY / script)!r}, run_name='__main__')"
+    command = [sys.executable, "-c", program, *flags, "--device", "cpu"]
     subprocess.run([*command, "--out", "whole"], check=True)
     with subprocess.Popen([*command, "--out", "stopped"]) as process:
         resume_file, versions = Path("stopped/resume.pt"), set()
