@@ -62,8 +62,8 @@ def main(
 ) -> None:
     """
     :param photos: the folder of the 31 real photos.
-    :param no_real_frame_steps: as many as take the default training's time.
-    :param reference_steps: as many as take 100 minutes.
+    :param no_real_frame_steps: enough to take at least the default training's time.
+    :param reference_steps: as many as take about 100 minutes on one core.
     """
     out.mkdir(parents=True, exist_ok=True)
 
