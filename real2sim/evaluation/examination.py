@@ -62,7 +62,7 @@ def _backdrop_shift_px(translator: Translator, locator: Locator, real: Images) -
     plain = stage.images(stage.draw(stage.views(stage.likely_states(np.random.default_rng(0), 16, locator.mount))))
     then, now = (_edges(backdrop_of(images["rgb"])) for images in (translator.translate(plain, "real"), real))
     shift_px, peak = cv2.phaseCorrelate(then, now, cv2.createHanningWindow(now.shape[::-1], cv2.CV_32F))
-    return float(np.hypot(*shift_px)) if peak > _LEAST_PEAK else 0.0
+    return float(np.linalg.norm(shift_px)) if peak > _LEAST_PEAK else 0.0
 
 
 def _against_twins(translator: Translator, real: Images) -> Examination:
