@@ -43,7 +43,9 @@ def _connect(spec: str) -> Arm:
     if spec.startswith("tcp:"):
         return TcpArm(spec)
     if spec.startswith(_ROS2):
-        return import_module("real2sim.deploy.ros2_arm").open_ros2_arm(Path(spec.removeprefix(_ROS2)))
+        from real2sim.deploy.ros2_arm import open_ros2_arm
+
+        return open_ros2_arm(Path(spec.removeprefix(_ROS2)))
     return _users_arm(spec)
 
 

@@ -33,9 +33,8 @@ class Node:
                 "of that installation."
             ) from error
         self._context = rclpy.Context()
-        self._context.init(
-            args=[]
-        )  # Unlike `rclpy.init`, it leaves Ctrl-C alone, so a hold can still be sent after it.
+        # Unlike `rclpy.init`, it leaves Ctrl-C alone, so a hold can still be sent after it.
+        self._context.init(args=[])
         self.ros = rclpy.create_node(
             f"{name}_{os.getpid()}_{next(_node_numbers)}",
             context=self._context,

@@ -16,16 +16,7 @@ from real2sim.core.progress import say
 from real2sim.deploy.ros2_camera import ImageTopics
 from real2sim.deploy.ros2_file import ArmFile
 from real2sim.deploy.ros2_gripper import Linkage
-from real2sim.deploy.ros2_node import (
-    RIG,
-    RIG_CAPTURE,
-    RIG_SYNC,
-    Node,
-    set_ns,
-    stamp_ns,
-    to_ns,
-    wait_until,
-)
+from real2sim.deploy.ros2_node import RIG, RIG_CAPTURE, RIG_SYNC, Node, set_ns, stamp_ns, to_ns, wait_until
 from real2sim.kinematics.chain import Chain, moved
 
 IIWA_14 = Path(__file__).with_name("iiwa14.toml")
@@ -54,19 +45,23 @@ def rejection(message: Any, joints: list[str], now_ns: int) -> str | None:
     return None
 
 
-def _first_angles_rad(chain: Chain, flange_to_base: np.ndarray) -> np.ndarray:
-    others_rad = np.random.default_rng(0).uniform(-2, 2, (50, len(chain.names)))
-    for start_rad in (np.resize(_IIWA_BENT_RAD, len(chain.names)), *others_rad):
+def _reaching_rad(chain: Chain, near_rad: np.ndarray, flange_to_base: np.ndarray) -> np.ndarray | None:
+    """Near those angles if it can be, which it may not after a reset. None: the pose is out of reach."""
+    others_rad = np.random.default_rng(0).uniform(-2, 2, (50, len(near_rad)))
+    for start_rad in (near_rad, np.resize(_IIWA_BENT_RAD, len(near_rad)), *others_rad):
         with suppress(ArmRefused):
             return chain.reach(np.clip(start_rad, *chain.limits_rad.T), flange_to_base)
-    raise InputError(f"This arm cannot reach the rig's work at {flange_to_base[:3, 3].round(2)} m. Serve the iiwa 14.")
+    return None
 
 
 def _offer(node: Node, name: str, answer: Callable[[], object]) -> None:
     from std_srvs.srv import Trigger
 
     def respond(_: Any, response: Any) -> Any:
-        response.success, response.message = True, str(answer())
+        try:
+            response.success, response.message = True, str(answer())
+        except InputError as error:  # Raised from here, it would end the node's thread.
+            response.success, response.message = False, str(error).removesuffix(".")
         return response
 
     node.ros.create_service(Trigger, name, respond)
@@ -87,8 +82,8 @@ class _Controllers:
         if settings.force:
             self._publishers[settings.force.topic] = node.ros.create_publisher(WrenchStamped, settings.force.topic, 5)
         self.now_ns, self._twist, self._twist_ns = 0, np.zeros(6), 0
-        self._angles_rad = _first_angles_rad(file.chain, arm.read().flange_to_base)
-        self.tick()
+        self._angles_rad = np.resize(_IIWA_BENT_RAD, len(file.joints))
+        self._sync()
         if settings.mode == "twist":
             node.ros.create_subscription(TwistStamped, settings.command, self._hear_twist, 10)
         else:
@@ -96,14 +91,23 @@ class _Controllers:
         if settings.gripper:
             node.ros.create_subscription(Float64MultiArray, settings.gripper.command, self._hear_grip, 10)
         node.ros.create_timer(_REPEAT_S, self._publish)
-        _offer(node, RIG_SYNC, self.tick)
+        _offer(node, RIG_SYNC, self._sync)
 
-    def tick(self, duration_ns: int = 1) -> int:
+    def _sync(self) -> int:
+        """A client asks for this before each reading, and so learns that the joints no longer show the rig's pose."""
+        self._tick()
+        if not self._in_reach:
+            raise InputError(
+                f"The served arm cannot reach the rig's tool, at {self._arm.read().flange_to_base[:3, 3].round(2)} m. "
+                "Run `real2sim reset-rig`, or serve this scene with --over tcp."
+            )
+        return self.now_ns
+
+    def _tick(self, duration_ns: int = 1) -> None:
         state, chain, settings = self._arm.read(), self._file.chain, self._file.settings
-        try:
-            self._angles_rad = chain.reach(self._angles_rad, state.flange_to_base)
-        except ArmRefused:  # A reset has put it far away.
-            self._angles_rad = _first_angles_rad(chain, state.flange_to_base)
+        angles_rad = _reaching_rad(chain, self._angles_rad, state.flange_to_base)
+        self._in_reach = angles_rad is not None
+        self._angles_rad = self._angles_rad if angles_rad is None else angles_rad
         joints = self._joint_state(name=self._file.joints, position=self._angles_rad.tolist())
         self._messages = [(settings.joint_states, joints)]
         if gripper := settings.gripper:
@@ -121,7 +125,6 @@ class _Controllers:
             self._messages.append((force.topic, wrench))
         self.now_ns += duration_ns
         self._publish()
-        return self.now_ns
 
     def _publish(self) -> None:
         for topic, message in self._messages:
@@ -134,7 +137,7 @@ class _Controllers:
         except ArmRefused as error:  # Like a real controller, it has no way to reply.
             say(f"The rig did not follow a command: {error}.")
             duration_ns = 1
-        self.tick(duration_ns)
+        self._tick(duration_ns)
 
     def _hear_trajectory(self, message: Any) -> None:
         if reason := rejection(message, self._file.joints, self.now_ns):
@@ -168,7 +171,7 @@ class _Controllers:
     def _hear_grip(self, message: Any) -> None:
         if (gripper := self._file.settings.gripper) and len(message.data) == 1:
             self._arm.grip(message.data[0] > gripper.closed_rad / 2)
-            self.tick()
+            self._tick()
 
 
 class _Images:

@@ -113,6 +113,16 @@ def test_commands_for_the_rig_reach_no_other_controller(served):
     assert not heard
 
 
+def test_a_pose_out_of_the_served_arms_reach_is_named_and_a_reset_mends_it(served):
+    arm, _ = served(cell := Cell())
+    cell.pose[0, 3] = 3
+    arm.grip(True)
+    with pytest.raises(ArmLost, match="cannot reach the rig's tool"):
+        arm.read()
+    cell.reset()
+    np.testing.assert_allclose(arm.read().flange_to_base, START, atol=1e-7)
+
+
 def test_serve_rig_moves_the_rig_as_it_is_told(monkeypatch):
     monkeypatch.setattr(ros2_server, "_LISTEN_S", 0)
     rig = RigArm(load_scene("insertion"), 0)
