@@ -121,6 +121,13 @@ def test_the_verdict_fails_a_moved_camera(translator, name, turn_px):
     assert "camera" in faults[0].finding
 
 
+@pytest.mark.parametrize("turn_px", [1, 4])
+def test_a_fixed_cameras_move_is_measured_from_the_backdrop_that_the_translator_remembers(translator, table, turn_px):
+    model = translator(table, faithful)
+    model.generators.sim_to_real.forward = faithful
+    assert examine(model, photographs(table, turn_px)[0]).camera_moved_px == pytest.approx(turn_px, abs=0.4)
+
+
 def test_the_verdict_fails_a_translator_that_sees_an_object_in_every_frame(translator, table):
     def inventing(pixels):
         red, green, blue = (pixels := faithful(pixels).clone()).unbind(1)

@@ -12,7 +12,7 @@ from real2sim.models.translator import Translator
 from real2sim.sim.likeness import Likeness, backdrop_of
 from real2sim.sim.pairs import without_target
 from real2sim.sim.stage import MOUNT, Stage
-from real2sim.sim.twins import find_twins
+from real2sim.sim.twins import Twins, find_twins
 
 _FAINTEST_KEPT = 0.3  # Of the edges round what is new in a frame, against the picture's other edges.
 _LEAST_PEAK = 0.25  # Of a phase correlation, which is 1 for equal pictures.
@@ -54,36 +54,48 @@ def _object_px(stage: Stage, states: np.ndarray) -> np.ndarray:
     return np.stack([target_px] if stage.camera_is_fixed else [target_px, target_px - tip_px], axis=1)
 
 
-def _backdrop_shift_px(translator: Translator, locator: Locator, real: Images) -> float:
-    """sim_to_real remembers where a fixed camera saw all that stands still. 0 if the frames show nothing like it."""
+def _edges(rgb: np.ndarray) -> np.ndarray:
+    smooth = cv2.GaussianBlur(rgb.astype(np.float32), (0, 0), 1)
+    return np.linalg.norm(np.concatenate(np.gradient(smooth, axis=(0, 1)), axis=2), axis=2)
+
+
+def _shift_px(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, float]:
+    """The (2,) shift between two (H, W) float32 pictures, and the peak of their phase correlation."""
+    window = cv2.createHanningWindow(before.shape[::-1], cv2.CV_32F)
+    shift_px, peak = cv2.phaseCorrelate(before.copy(), after.copy(), window)  # It may write to them.
+    return np.array(shift_px), peak
+
+
+def _camera_moved_px(translator: Translator, locator: Locator, real: Images, twins: Twins) -> float:
+    """sim_to_real remembers where a fixed camera saw all that stands still. Only if that is not found again do the
+    twins decide, since they trade a fixed camera's move against the poses of the things before it."""
     stage = locator.stage
-    if not (stage.camera_is_fixed and translator.translates_to("real")):
-        return 0.0
-    plain = stage.images(stage.draw(stage.views(stage.likely_states(np.random.default_rng(0), 16, locator.mount))))
-    then, now = (_edges(backdrop_of(images["rgb"])) for images in (translator.translate(plain, "real"), real))
-    shift_px, peak = cv2.phaseCorrelate(then, now, cv2.createHanningWindow(now.shape[::-1], cv2.CV_32F))
-    return float(np.linalg.norm(shift_px)) if peak > _LEAST_PEAK else 0.0
+    if stage.camera_is_fixed and translator.translates_to("real"):
+        plain = stage.images(stage.draw(stage.views(stage.likely_states(np.random.default_rng(0), 16, locator.mount))))
+        remembered = translator.translate(plain, "real")
+        shift_px, peak = _shift_px(*(_edges(backdrop_of(images["rgb"])) for images in (remembered, real)))
+        if peak > _LEAST_PEAK:
+            return float(np.linalg.norm(shift_px))
+    then, now = twins.states.copy(), twins.states.copy()
+    then[:, MOUNT], now[:, MOUNT] = locator.mount, twins.mount
+    moved_px = (stage.landmarks(now)[1] - stage.landmarks(then)[1])[:, int(not stage.camera_is_fixed)]
+    return float(np.median(np.linalg.norm(moved_px, axis=1)))
 
 
 def _against_twins(translator: Translator, real: Images) -> Examination:
     """The frames' twins are fitted to the frames themselves, and so can witness against the translator."""
     locator = Locator(translator)
     stage, (translated, seen, found) = locator.stage, locator(real)
-    twins, trusted, mount = find_twins(stage, real, translated)
-    plain = stage.draw(views := stage.views(twins))
+    twins = find_twins(stage, real, translated)
+    plain, trusted = stage.draw(views := stage.views(twins.states)), twins.trusted
 
-    shifts_px = _object_px(stage, seen) - _object_px(stage, twins)
+    shifts_px = _object_px(stage, seen) - _object_px(stage, twins.states)
     shifts_px = shifts_px[np.arange(len(seen)), np.linalg.norm(shifts_px, axis=2).argmax(axis=1)]
     shifts_px[~(found & trusted)] = np.nan
-    ranges_m = np.linalg.norm(stage.landmarks(twins)[0][:, 0] - views.camera_to_world[:, :3, 3], axis=1)
+    ranges_m = np.linalg.norm(stage.landmarks(twins.states)[0][:, 0] - views.camera_to_world[:, :3, 3], axis=1)
 
     likeness = Likeness(stage, plain, real["rgb"], detailed=True)
     erased = take(without_target(stage, likeness, views, real), trusted)
-    then, now = twins.copy(), twins.copy()
-    then[:, MOUNT], now[:, MOUNT] = locator.mount, mount
-    moved_px = (stage.landmarks(now)[1] - stage.landmarks(then)[1])[:, int(not stage.camera_is_fixed)]
-    # The twins of a fixed camera can explain half of its move by the poses of the things before it.
-    camera_moved_px = max(np.median(np.linalg.norm(moved_px, axis=1)), _backdrop_shift_px(translator, locator, real))
     return Examination(
         translated,
         ~found,
@@ -92,14 +104,9 @@ def _against_twins(translator: Translator, real: Images) -> Examination:
         outlined=np.where(found[:, None, None], stage.draw(stage.views(seen)).parts, Part.BACKGROUND),
         mm_per_px=1000 * ranges_m / stage.scene.camera.focal_px[0],
         invented=locator(erased).found if trusted.any() else np.zeros(0, bool),
-        camera_moved_px=float(camera_moved_px),
-        camera_strain=None if stage.camera_is_fixed else stage.mount_strain(mount),
+        camera_moved_px=_camera_moved_px(translator, locator, real, twins),
+        camera_strain=None if stage.camera_is_fixed else stage.mount_strain(twins.mount),
     )
-
-
-def _edges(rgb: np.ndarray) -> np.ndarray:
-    smooth = cv2.GaussianBlur(rgb.astype(np.float32), (0, 0), 1)
-    return np.linalg.norm(np.concatenate(np.gradient(smooth, axis=(0, 1)), axis=2), axis=2)
 
 
 def _by_edges(translator: Translator, real: Images) -> Examination:
@@ -109,13 +116,13 @@ def _by_edges(translator: Translator, real: Images) -> Examination:
     translated = {key: np.concatenate([piece[key] for piece in translations]) for key in real}
     before, after = (np.array([_edges(rgb) for rgb in images["rgb"]]) for images in (real, translated))
     window_px, shifts_px, kept = (max(before.shape[1:]) // 10,) * 2, [], []
-    usual, hann = np.median(before, axis=0), cv2.createHanningWindow(before.shape[:0:-1], cv2.CV_32F)
+    usual = np.median(before, axis=0)
     for own, theirs in zip(before, after, strict=True):
         novel = np.maximum(own - usual, 0)
         column, row = cv2.minMaxLoc(cv2.blur(novel, window_px))[3]
         strengths = [cv2.blur(novel * edges, window_px)[row, column] / (edges.mean() + 1e-6) for edges in (own, theirs)]
         kept.append(strengths[1] >= _FAINTEST_KEPT * strengths[0])
-        shifts_px.append(cv2.phaseCorrelate(own.copy(), theirs.copy(), hann)[0])
+        shifts_px.append(_shift_px(own, theirs)[0])
     brightness = (images["rgb"].mean(axis=3, keepdims=True, dtype=np.float32) for images in (real, translated))
     return Examination(translated, ~np.array(kept), np.array(shifts_px), _correlation(*brightness))
 

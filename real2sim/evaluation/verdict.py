@@ -7,7 +7,7 @@ import numpy as np
 from real2sim.evaluation.examination import Examination
 from real2sim.sim.twins import MOST_STRAIN
 
-FEWEST_FRAMES = 8
+_FEWEST_FRAMES = 8
 _MOST_LOST = 0.1
 _MOST_INVENTED = 0.15
 _FEWEST_MATCHED = 0.6
@@ -48,7 +48,7 @@ def figures(exam: Examination) -> dict[str, Any]:
 
 
 def faults(exam: Examination) -> list[Fault]:
-    """The likeliest cause comes first. None means a pass."""
+    """The likeliest cause comes first. An empty list is a pass."""
     count, _, width, _ = exam.translated["rgb"].shape
     pixel, measured, found = max(1, width / 128), figures(exam), []
     has_scene, distances_px = exam.outlined is not None, exam.distances_px[np.isfinite(exam.distances_px)]
@@ -74,7 +74,7 @@ def faults(exam: Examination) -> list[Fault]:
         found.append(Fault("unmatched", f"Only {len(distances_px)} of {count} frames match the scene.", _ALIGN))
     if has_scene and exam.likeness < _LEAST_LIKENESS:
         found.append(Fault("unlike", "The translations do not look like the simulator.", _TRAIN_LONGER))
-    if count < FEWEST_FRAMES:
+    if count < _FEWEST_FRAMES:
         finding = f"{count} frames are too few to judge by."
-        found.insert(0, Fault("few_frames", finding, f"Give {FEWEST_FRAMES} or more, with the object in many places."))
+        found.insert(0, Fault("few_frames", finding, f"Give {_FEWEST_FRAMES} or more, with the object in many places."))
     return found
