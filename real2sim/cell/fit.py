@@ -11,9 +11,9 @@ from trimesh import Trimesh
 from real2sim.cell.cad import filled, polygons, section
 from real2sim.core.errors import InputError
 
-DEEPEST_M = 0.008  # Only so much of the peg's length has to fit.
+_DEEPEST_M = 0.008  # Only so much of the peg's length has to fit.
 _LEVELS = 24
-_EDGE_M = 5e-6  # A section is taken this far from an edge.
+EDGE_M = 5e-6  # A section is taken this far from an edge.
 _DRAFT = 0.06  # The slope up to which a wall counts as straight: 3.4 degrees.
 _LEAST_CLEARANCE_M = 1e-5
 
@@ -45,6 +45,11 @@ class Fit:
 
         turns_deg = np.geomspace(0.01, 180, 1000)
         return next((float(turn_deg) for turn_deg in turns_deg if not fits(turn_deg)), None)
+
+
+def entering_m(peg: Trimesh, chamfer_depth_m: float = 0) -> float:
+    """How much of the peg may go in. The rest is for the fingers."""
+    return min(_DEEPEST_M + chamfer_depth_m, 0.45 * peg.extents[2])
 
 
 def size_m(outline: Polygon) -> np.ndarray:
@@ -90,7 +95,7 @@ def levels_m(part: Trimesh, low_m: float, high_m: float) -> np.ndarray:
     heights_m, counts = np.unique(sharp_m[(low_m < sharp_m) & (sharp_m < high_m)].round(6), return_counts=True)
     spread_m = np.linspace(low_m, high_m, _LEVELS if len(heights_m) > _LEVELS else 2)
     heights_m = np.union1d(heights_m[np.argsort(-counts, kind="stable")[:_LEVELS]], spread_m)
-    return heights_m[np.diff(heights_m, prepend=-np.inf) > 3 * _EDGE_M]
+    return heights_m[np.diff(heights_m, prepend=-np.inf) > 3 * EDGE_M]
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,7 @@ def _layers(part: Trimesh, low_m: float, high_m: float) -> list[_Layer]:
     """From the top down."""
     heights_m = levels_m(part, low_m, high_m)[::-1]
     return [
-        _Layer(low, high, section(part, low + _EDGE_M), section(part, high - _EDGE_M))
+        _Layer(low, high, section(part, low + EDGE_M), section(part, high - EDGE_M))
         for low, high in zip(heights_m[1:], heights_m, strict=False)
     ]
 
@@ -125,7 +130,7 @@ def _bores(layers: list[_Layer]) -> list[tuple[int, Polygon]]:
     bores: list[tuple[int, Polygon]] = []
     for index, layer in enumerate(layers):
         for top in _openings(layer.upper):
-            slack_m = _DRAFT * (layer.high_m - layer.low_m) + _EDGE_M
+            slack_m = _DRAFT * (layer.high_m - layer.low_m) + EDGE_M
             bottom, core = _opening_round(layer.lower, top), top.buffer(-size_m(top).min() / 10)
             if (
                 bottom
@@ -142,7 +147,7 @@ def _mouth(layers: list[_Layer], first: int, bore: Polygon) -> tuple[float, floa
     height_m, opening = layers[first].high_m, bore
     for layer in layers[:first][::-1]:
         lower, upper = _opening_round(layer.lower, bore), _opening_round(layer.upper, bore)
-        if not (lower and upper) or opening.exterior.distance(lower.exterior) > 20 * _EDGE_M:  # A ledge.
+        if not (lower and upper) or opening.exterior.distance(lower.exterior) > 20 * EDGE_M:  # A ledge.
             break
         height_m, opening = layer.high_m, upper
     return height_m, bore.exterior.distance(opening.exterior)
@@ -161,7 +166,7 @@ def _shank(peg: Trimesh, length_m: float) -> tuple[Polygon, float]:
             f"The peg's lower end has {len(outlines)} closed outlines, and needs one. "
             "Export a single closed solid, and if its tip does not point down, give --peg-up."
         )
-    shank = outlines[0].simplify(_EDGE_M / 2)
+    shank = outlines[0].simplify(EDGE_M / 2)
     return shank, next((z_m for z_m, area in cuts if area.area > 0.98 * shank.area), 0.0)
 
 
@@ -172,7 +177,7 @@ def _moved(part: Trimesh, origin_m: np.ndarray) -> Trimesh:
 def find_fit(peg: Trimesh, socket: Trimesh, hole_at_m: tuple[float, float] | None) -> Fit:
     """Of the holes that take the peg, the tightest. `hole_at_m` picks one by its place from the socket's middle."""
     peg, socket = (_moved(part, np.append(part.bounds.mean(axis=0)[:2], part.bounds[0, 2])) for part in (peg, socket))
-    shank, taper_m = _shank(peg, min(DEEPEST_M, 0.45 * peg.extents[2]))
+    shank, taper_m = _shank(peg, entering_m(peg))
     axis_m = shapely.get_coordinates(shank.centroid)[0]
     peg, shank = _moved(peg, np.append(axis_m, 0)), affinity.translate(shank, *-axis_m)
 

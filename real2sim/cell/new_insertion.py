@@ -10,7 +10,7 @@ from trimesh import Trimesh
 
 from real2sim.cell.cad import at_height, decimated, faces_of, obj_text, polygons, section
 from real2sim.cell.draft import SCENE_FILE, Draft, Mount, fill_template
-from real2sim.cell.fit import DEEPEST_M, Fit, size_in_words, size_m
+from real2sim.cell.fit import EDGE_M, Fit, entering_m, size_in_words, size_m
 from real2sim.cell.solids import peg_solids, socket_solids
 from real2sim.core.camera import ImageFormat
 from real2sim.core.errors import InputError
@@ -26,8 +26,7 @@ _AIM_PX = 1  # About how well a policy aims.
 
 
 def _moves(fit: Fit) -> Insertion:
-    length_m, lead_in_m = fit.peg.extents[2], fit.taper_m + fit.chamfer_m[1]
-    room_m = min(fit.depth_m, DEEPEST_M + fit.chamfer_m[1], 0.45 * length_m)
+    lead_in_m, room_m = fit.taper_m + fit.chamfer_m[1], min(fit.depth_m, entering_m(fit.peg, fit.chamfer_m[1]))
     if lead_in_m > 0.9 * room_m:
         raise InputError(
             f"The peg can go {1000 * room_m:.1f} mm deep, and chamfers take up {1000 * lead_in_m:.1f} mm of that. "
@@ -107,7 +106,7 @@ def _meshes(fit: Fit, pixel_m: float) -> dict[str, Trimesh]:
 
 
 def _report(fit: Fit, pixel_m: float, yaw_tolerance_deg: float | None) -> list[str]:
-    catch_m = fit.chamfer_m[0] + fit.shank.exterior.distance(section(fit.peg, 5e-6))
+    catch_m = fit.chamfer_m[0] + fit.shank.exterior.distance(section(fit.peg, EDGE_M))
     lines = [
         f"A peg of {size_in_words(fit.shank)} goes into a hole of {size_in_words(fit.bore)}, "
         f"{1000 * fit.depth_m:.1f} mm deep.",

@@ -8,7 +8,7 @@ from scipy.spatial import ConvexHull
 from shapely import Polygon
 
 from real2sim.cell.cad import at_height, filled, polygons, section
-from real2sim.cell.fit import DEEPEST_M, Fit, levels_m
+from real2sim.cell.fit import EDGE_M, Fit, entering_m, levels_m
 
 _ROUND_BLOCKS = 12  # Between two of them a round peg has 3.5% more clearance than it should.
 _FINE = 0.03  # Outlines that meet are true to this share of the clearance.
@@ -48,10 +48,10 @@ def _radius_if_round_m(outline: Polygon, tolerance_m: float) -> float | None:
 def peg_solids(fit: Fit) -> list[np.ndarray]:
     """The (N, 3) corners of each piece: the part that goes in with its chamfer, then the rest as one."""
     tolerance_m, length_m = _FINE * fit.clearance_m, fit.peg.extents[2]
-    entering_m = min(DEEPEST_M, 0.45 * length_m)
-    heights_m = [z_m for z_m in levels_m(fit.peg, 0, entering_m) if z_m < fit.taper_m]
-    tip = [(z_m, filled(section(fit.peg, z_m + 5e-6)).simplify(tolerance_m)) for z_m in heights_m]
-    shank, above_m = fit.shank.simplify(tolerance_m), fit.peg.vertices[fit.peg.vertices[:, 2] > entering_m]
+    inside_m = entering_m(fit.peg)
+    heights_m = [z_m for z_m in levels_m(fit.peg, 0, inside_m) if z_m < fit.taper_m]
+    tip = [(z_m, filled(section(fit.peg, z_m + EDGE_M)).simplify(tolerance_m)) for z_m in heights_m]
+    shank, above_m = fit.shank.simplify(tolerance_m), fit.peg.vertices[fit.peg.vertices[:, 2] > inside_m]
     head = shapely.multipoints(above_m[:, :2]).convex_hull
     has_head = not fit.shank.convex_hull.buffer(tolerance_m).contains(head)
     cuts = [*tip, (fit.taper_m, shank), (length_m, shank)]
@@ -88,7 +88,7 @@ def socket_solids(fit: Fit, reach_m: float) -> list[np.ndarray]:
     hole, near = Polygon(wall_m), shapely.box(-reach_m, -reach_m, reach_m, reach_m)
     # A thin-walled socket is thickened, so that every block has a top.
     least = hole.buffer(chamfer_m + _COARSE_M, join_style="mitre")
-    plate = (filled(section(fit.socket, -sunk_m - 5e-6)).simplify(_COARSE_M) & near) | least
+    plate = (filled(section(fit.socket, -sunk_m - EDGE_M)).simplify(_COARSE_M) & near) | least
     width_m = 2 * reach_m
     while True:
         blocks = shapely.intersection(_band(wall_m, 0, width_m), plate)
