@@ -13,10 +13,9 @@ from real2sim.core.errors import InputError, require_positive
 from real2sim.core.progress import say
 
 if TYPE_CHECKING:
-    from real2sim.cell.align_sketch import Sketcher
+    from real2sim.cell.align_points import Point
+    from real2sim.cell.align_sketch import Fit, Sketcher
     from real2sim.frames.source import FrameFiles
-
-_SCENES_CAMERA = "The scene's camera"
 
 
 @contextmanager
@@ -39,9 +38,7 @@ def _frame_files(source: str, scene: str, count: int, depth_scale_m: float | Non
 
 def _watch(source: str, sketcher: "Sketcher", out: Path, most_frames: float) -> int:
     """Lay the scene's still things over each new frame. Returns the number of frames."""
-    import numpy as np
-
-    from real2sim.cell.align_overlay import Overlay
+    from real2sim.cell.align_overlay import write_overlay
     from real2sim.core.devices import CameraLost
     from real2sim.models.preparation import Preparation
 
@@ -49,13 +46,49 @@ def _watch(source: str, sketcher: "Sketcher", out: Path, most_frames: float) -> 
     with open_devices(source, sketcher.scene, 0, None) as (camera, _), suppress(KeyboardInterrupt):
         try:
             while count < most_frames and (frame := camera.read()):
-                overlay = Overlay(sketcher, prepare(frame)["rgb"])
-                overlay.add(_SCENES_CAMERA, np.zeros(6), sketcher.still_bodies())
-                overlay.save(out)
+                write_overlay(out, sketcher, prepare(frame)["rgb"])
                 count += 1
         except CameraLost as error:
             raise InputError(f"{error}.") from error
     return count
+
+
+def _by_points(
+    sketcher: "Sketcher", files: "FrameFiles", known: dict[str, "Point"], out: Path
+) -> tuple["Fit", dict[str, Any]]:
+    import numpy as np
+
+    from real2sim.cell.align_overlay import write_overlay
+    from real2sim.cell.align_points import fit_to_points, prepared_px
+    from real2sim.cell.align_trust import check_points_fit
+    from real2sim.models.preparation import Preparation
+
+    scene, frame = sketcher.scene, next(files.spread(1))  # At its full size, which the points' pixels refer to.
+    rgb = Preparation.for_scene(scene)(frame)["rgb"]
+    points_m = np.array([point.position_m for point in known.values()])
+    seen_px = prepared_px(known, scene, frame.rgb.shape[1::-1], through_lens=frame.origin != "rig")
+    fit, misses_px = fit_to_points(sketcher, points_m, seen_px)
+    write_overlay(out, sketcher, rgb, fit, (points_m, seen_px))
+    check_points_fit(scene, fit.change, dict(zip(known, misses_px, strict=True)))
+    return fit, {"frames": 1, "rms_px": math.sqrt(np.square(misses_px).mean())}
+
+
+def _by_frames(sketcher: "Sketcher", files: "FrameFiles", most: int, out: Path) -> tuple["Fit", dict[str, Any]]:
+    import numpy as np
+
+    from real2sim.cell.align_frames import FITTED_FRAMES, fit_to_frames, most_different
+    from real2sim.cell.align_overlay import write_overlay
+    from real2sim.cell.align_trust import check_frames_fit
+    from real2sim.core.sim_batch import take
+    from real2sim.models.preparation import Preparation
+
+    prepare = Preparation.for_scene(sketcher.scene)
+    images = prepare.batch(files.spread(most, prepare.needed))
+    images = take(images, np.array(most_different(images["rgb"], FITTED_FRAMES)))
+    fit, explained = fit_to_frames(sketcher, images)
+    write_overlay(out, sketcher, images["rgb"], fit)
+    check_frames_fit(fit.change / sketcher.reach, explained)
+    return fit, {"frames": len(images["rgb"]), "explained": explained}
 
 
 def align(
@@ -87,71 +120,43 @@ def align(
     """
     import numpy as np
 
-    from real2sim.cell import align_frames, align_points
-    from real2sim.cell.align_overlay import Overlay, require_free
+    from real2sim.cell.align_overlay import require_free
+    from real2sim.cell.align_points import read_points
     from real2sim.cell.align_sketch import Sketcher
-    from real2sim.cell.align_trust import check_error, check_frames_fit, check_points_fit
+    from real2sim.cell.align_trust import check_error
     from real2sim.cell.scene_file import own_scene, write_camera
-    from real2sim.models.preparation import Preparation
     from real2sim.sim.scenes import load_scene
 
     require_positive(within_m=within_m, within_deg=within_deg, frames=frames)
     if points and (show or watch):
         raise InputError("--show and --watch fit nothing, so they take no --points. Leave out one or the other.")
     source, out, cell = str(source), Path(out), load_scene(scene)
-    known = align_points.read_points(Path(points)) if points else {}
+    known = read_points(Path(points)) if points else {}
     require_free(out)
     if known or show or watch:  # Only a fit to frames needs depth, and most cameras have none.
         cell = cell.model_copy(update={"image": cell.image.model_copy(update={"depth_range_m": None})})
-    sketcher, guess = Sketcher(cell, within_m, within_deg), np.zeros(6)
+    sketcher = Sketcher(cell, within_m, within_deg)
     if watch:
         say(f"Open {out} in a viewer that reloads it. Ctrl-C stops.")
     if show or watch:
         return {"frames": _watch(source, sketcher, out, math.inf if watch else 1), "overlay": str(out)}
 
-    prepare = Preparation.for_scene(cell)
     with _frame_files(source, scene, 1 if known else frames, depth_scale) as files:
-        if known:
-            first = next(files.spread(1))  # At its full size, which the points' pixels refer to.
-        images = prepare(first) if known else prepare.batch(files.spread(frames, prepare.needed))
-    picks = align_frames.most_different(images["rgb"], align_frames.FITTED_FRAMES)
-    images = {key: value[picks] for key, value in images.items()}
-    result: dict[str, Any] = {"frames": len(picks), "overlay": str(out)}
-    marks_px: list[np.ndarray | None] = [None, None]
-    if known:
-        points_m, size_px = np.array([point.position_m for point in known.values()]), first.rgb.shape[1::-1]
-        seen_px = align_points.prepared_px(known, cell, size_px, through_lens=first.origin != "rig")
-        fit, misses_px = align_points.fit_to_points(sketcher, points_m, seen_px)
-        marks_px = [np.stack([seen_px, sketcher.pixels(points_m, change)[0]]) for change in (guess, fit.change)]
-        result["rms_px"] = math.sqrt(np.square(misses_px).mean())
-    else:
-        fit, result["explained"] = align_frames.fit_to_frames(sketcher, images)
-    overlay = Overlay(sketcher, images["rgb"])
-    overlay.add(_SCENES_CAMERA, guess, sketcher.still_bodies(), marks_px[0])
-    overlay.add("Fitted", fit.change, fit.bodies, marks_px[1])
-    overlay.save(out)
-
-    say(f"The overlay is in {out}.")
-    if known:
-        check_points_fit(cell, fit.change, dict(zip(known, misses_px, strict=True)))
-    else:
-        check_frames_fit(fit.change / sketcher.reach, result["explained"])
+        fit, result = _by_points(sketcher, files, known, out) if known else _by_frames(sketcher, files, frames, out)
     check_error(cell, fit.error_px)
     camera_to_body = sketcher.camera_to_body(fit.change)[0]
     moved_rad, moved_m = np.linalg.norm(fit.change.reshape(2, 3), axis=1).tolist()
-    moved_px = float(sketcher.apart_px(fit.change, guess)[0])
+    moved_px = float(sketcher.apart_px(fit.change, np.zeros(6))[0])
     say(
         f"The camera is {1000 * moved_m:.1f} mm and {math.degrees(moved_rad):.1f} degrees from the scene's, which "
         f"moves the work area by {moved_px:.1f} px. An error of about {fit.error_px:.1f} px remains, in the scene's "
         f"{cell.image.width}x{cell.image.height} image."
     )
     result |= {"error_px": fit.error_px, "moved_px": moved_px, "camera_to_body": camera_to_body.tolist()}
+    result["overlay"] = str(out)
     try:
         own_scene(scene)
     except InputError as refusal:
         say(f"Nothing is saved: {refusal}")
         return result
-    change = write_camera(Path(scene), cell.camera.moved_to(camera_to_body))
-    say(str(change))
-    backup = str(change.backup) if change.backup else None
-    return result | {"out": str(scene), "backup": backup, "outdated": list(map(str, change.outdated))}
+    return result | {"out": str(scene)} | write_camera(Path(scene), cell.camera.moved_to(camera_to_body)).report()

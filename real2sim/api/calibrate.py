@@ -157,7 +157,4 @@ def calibrate(
             pose, rms_px = poses.pose_from_hand(views, lens, hands_to_world, fixed=camera.body == "world")
         camera = _moved(camera, pose)
         result |= {"rms_px": rms_px, "camera_to_body": pose.tolist()}
-    change = write_camera(Path(scene), camera)
-    say(str(change))
-    backup = str(change.backup) if change.backup else None
-    return result | {"out": str(scene), "backup": backup, "outdated": list(map(str, change.outdated))}
+    return result | {"out": str(scene)} | write_camera(Path(scene), camera).report()

@@ -15,6 +15,7 @@ from tomlkit.items import Table
 
 from real2sim.core.camera import CameraModel
 from real2sim.core.errors import InputError
+from real2sim.core.progress import say
 from real2sim.core.runs import MODEL_FILE, replacing
 from real2sim.core.scene import Scene
 from real2sim.core.schema import parse_settings
@@ -28,9 +29,12 @@ class CameraChange:
     backup: Path | None  # None: the file had that camera already.
     outdated: list[Path]  # Model folders.
 
-    def __str__(self) -> str:
-        kept = f"The scene as it was is kept in {self.backup}." if self.backup else "The scene had this camera already."
-        return kept + "".join(f"\nTrain again, since it has another camera: {folder}" for folder in self.outdated)
+    def report(self) -> dict[str, Any]:
+        """Says what happened, and returns it as part of a command's result."""
+        say(f"The scene as it was is kept in {self.backup}." if self.backup else "The scene had this camera already.")
+        for folder in self.outdated:
+            say(f"Train again, since it has another camera: {folder}")
+        return {"backup": str(self.backup) if self.backup else None, "outdated": list(map(str, self.outdated))}
 
 
 def own_scene(name_or_path: str | Path) -> Scene:
@@ -71,10 +75,10 @@ def _take_ending(table: Any) -> list[Any]:
     return (_take_ending(body[-1][1]) if body else []) + ending[::-1]
 
 
-def _outdated(checkpoints: Path, before: Scene, after: Scene) -> list[Path]:
+def _outdated(before: Scene, after: Scene) -> list[Path]:
     """The models with another camera, among those that have the scene's name or fitted it until now."""
     folders = []
-    for path in sorted(checkpoints.rglob(MODEL_FILE)):
+    for path in sorted(Path("checkpoints").rglob(MODEL_FILE)):
         with suppress(OSError, ValueError, KeyError, TypeError):  # It has no scene, or no command could load it.
             scene = Scene.model_validate(json.loads(path.read_bytes())["spec"]["scene"])
             if scene.camera != after.camera and (scene.name == after.name or not scene.differences(before)):
@@ -89,7 +93,7 @@ def back_up(path: Path) -> Path:
     return backup
 
 
-def write_camera(scene_path: Path, camera: CameraModel, checkpoints: Path = Path("checkpoints")) -> CameraChange:
+def write_camera(scene_path: Path, camera: CameraModel) -> CameraChange:
     """Comments and layout stay, and the file as it was is kept as NAME.toml.N.bak."""
     before, original = own_scene(scene_path), scene_path.read_bytes()
     text = original.decode("utf-8-sig").replace("\r\n", "\n")
@@ -102,11 +106,11 @@ def write_camera(scene_path: Path, camera: CameraModel, checkpoints: Path = Path
     if ending:
         table.value.body.extend(ending)
     if (edited := document.as_string()) == text:
-        return CameraChange(None, _outdated(checkpoints, before, before))
+        return CameraChange(None, _outdated(before, before))
 
     with replacing(scene_path.resolve()) as partial:  # Resolved, so that a link stays a link.
         partial.write_text(edited, encoding="utf-8", newline="\r\n" if b"\r\n" in original else "\n")
         parse_settings(CameraModel, tomllib.loads(edited)["camera"], "The new camera")  # Or the scene would not load.
         shutil.copymode(scene_path, partial)
         backup = back_up(scene_path)
-    return CameraChange(backup, _outdated(checkpoints, before, scenes.load_scene(scene_path)))
+    return CameraChange(backup, _outdated(before, scenes.load_scene(scene_path)))
