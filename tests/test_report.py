@@ -14,7 +14,7 @@ from PIL import Image
 
 from real2sim.core.camera import rigid_transforms
 from real2sim.evaluation import verdict
-from real2sim.evaluation.examination import examine
+from real2sim.evaluation.examination import _camera_moved_px, examine
 from real2sim.evaluation.locator import Locator
 from real2sim.frames.video import VideoWriter
 from real2sim.models.generators import Generators
@@ -22,6 +22,7 @@ from real2sim.models.preparation import Preparation
 from real2sim.models.translator import Translator
 from real2sim.sim.scenes import load_scene
 from real2sim.sim.simulator import Simulator
+from real2sim.sim.twins import Twins
 
 COUNT = 12
 
@@ -121,11 +122,14 @@ def test_the_verdict_fails_a_moved_camera(translator, name, turn_px):
     assert "camera" in faults[0].finding
 
 
-@pytest.mark.parametrize("turn_px", [1, 4])
-def test_a_fixed_cameras_move_is_measured_from_the_backdrop_that_the_translator_remembers(translator, table, turn_px):
-    model = translator(table, faithful)
+def test_a_fixed_cameras_move_is_read_from_the_backdrop_and_only_else_from_the_twins(translator, table):
+    model, frames = translator(table, faithful), photographs(table, turn_px=4)[0]
+    locator, mount = Locator(model), np.array([0, 12 / table.camera.focal_px[0], 0, 0, 0, 0])
+    misled = Twins(locator.stage.likely_states(np.random.default_rng(0), COUNT, mount), np.ones(COUNT, bool), mount)
     model.generators.sim_to_real.forward = faithful
-    assert examine(model, photographs(table, turn_px)[0]).camera_moved_px == pytest.approx(turn_px, abs=0.4)
+    assert _camera_moved_px(model, locator, frames, misled) == pytest.approx(4, abs=0.4)
+    model.generators.sim_to_real.forward = torch.zeros_like
+    assert _camera_moved_px(model, locator, frames, misled) == pytest.approx(12, abs=1)
 
 
 def test_the_verdict_fails_a_translator_that_sees_an_object_in_every_frame(translator, table):
