@@ -122,13 +122,12 @@ def test_the_verdict_fails_a_moved_camera(translator, name, turn_px):
     assert "camera" in faults[0].finding
 
 
-def test_a_fixed_cameras_move_is_read_from_the_backdrop_and_only_else_from_the_twins(translator, table):
+def test_a_fixed_cameras_move_is_the_larger_of_the_backdrops_and_the_twins(translator, table):
     model, frames = translator(table, faithful), photographs(table, turn_px=4)[0]
     locator, mount = Locator(model), np.array([0, 12 / table.camera.focal_px[0], 0, 0, 0, 0])
     misled = Twins(locator.stage.likely_states(np.random.default_rng(0), COUNT, mount), np.ones(COUNT, bool), mount)
     model.generators.sim_to_real.forward = faithful
-    assert _camera_moved_px(model, locator, frames, misled) == pytest.approx(4, abs=0.4)
-    model.generators.sim_to_real.forward = torch.zeros_like
+    assert _camera_moved_px(model, locator, frames, misled._replace(mount=0 * mount)) == pytest.approx(4, abs=0.4)
     assert _camera_moved_px(model, locator, frames, misled) == pytest.approx(12, abs=1)
 
 

@@ -67,19 +67,19 @@ def _shift_px(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, float]
 
 
 def _camera_moved_px(translator: Translator, locator: Locator, real: Images, twins: Twins) -> float:
-    """sim_to_real remembers where a fixed camera saw all that stands still. Only if that is not found again do the
-    twins decide, since they trade a fixed camera's move against the poses of the things before it."""
-    stage = locator.stage
+    """The larger of two figures. The twins trade a fixed camera's move against the poses of the things before it.
+    sim_to_real remembers where it saw all that stands still, which hardly shows a move along the line of sight."""
+    stage, backdrop_px = locator.stage, 0.0
     if stage.camera_is_fixed and translator.translates_to("real"):
         plain = stage.images(stage.draw(stage.views(stage.likely_states(np.random.default_rng(0), 16, locator.mount))))
         remembered = translator.translate(plain, "real")
         shift_px, peak = _shift_px(*(_edges(backdrop_of(images["rgb"])) for images in (remembered, real)))
         if peak > _LEAST_PEAK:
-            return float(np.linalg.norm(shift_px))
+            backdrop_px = float(np.linalg.norm(shift_px))
     then, now = twins.states.copy(), twins.states.copy()
     then[:, MOUNT], now[:, MOUNT] = locator.mount, twins.mount
     moved_px = (stage.landmarks(now)[1] - stage.landmarks(then)[1])[:, int(not stage.camera_is_fixed)]
-    return float(np.median(np.linalg.norm(moved_px, axis=1)))
+    return max(backdrop_px, float(np.median(np.linalg.norm(moved_px, axis=1))))
 
 
 def _against_twins(translator: Translator, real: Images) -> Examination:
