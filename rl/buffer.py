@@ -1,13 +1,12 @@
 """A rollout buffer whose observations stay on the device."""
 
-from collections.abc import Generator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import DictRolloutBuffer
-from stable_baselines3.common.type_aliases import DictRolloutBufferSamples
 from torch import Tensor
 
 from real2sim.models.device import moved
@@ -30,10 +29,10 @@ class DeviceBuffer(DictRolloutBuffer):
             self.observed[key][self.pos * self.n_envs : (self.pos + 1) * self.n_envs] = rows
         super().add({}, *rest)
 
-    def get(self, batch_size: int) -> Generator[DictRolloutBufferSamples, None, None]:  # type: ignore[override]
-        by_step = self.actions, self.values, self.log_probs, self.advantages, self.returns
-        columns = [moved(column, self.device).flatten(0, 1) for column in by_step]
+    def get(self, batch_size: int) -> Iterator[dict[str, Tensor]]:  # type: ignore[override]
+        """The observations, and "actions", "log_probs", "advantages" and "returns"."""
+        names = "actions", "log_probs", "advantages", "returns"
+        columns = self.observed | {name: moved(getattr(self, name), self.device).flatten(0, 1) for name in names}
         order = np.random.permutation(self.buffer_size * self.n_envs)  # noqa: NPY002 - As in SB3, and `reseed` seeds it.
         for picks in moved(order, self.device).split(batch_size):
-            observations = {key: torch.index_select(rows, 0, picks) for key, rows in self.observed.items()}
-            yield DictRolloutBufferSamples(observations, *(column[picks] for column in columns))
+            yield {key: torch.index_select(rows, 0, picks) for key, rows in columns.items()}

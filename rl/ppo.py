@@ -11,6 +11,7 @@ from torch import Tensor
 from real2sim.core.launch import rank_count
 from real2sim.models.checkpoint import PolicySpec
 from real2sim.models.optimizers import averaged_backward, checked_losses, descend, muon_and_adam, warm_then_decay
+from real2sim.models.replay import Replayed
 from real2sim.rl.buffer import DeviceBuffer
 from real2sim.rl.policy import AsymmetricPolicy
 from real2sim.rl.scaled_rewards import ScaledRewards
@@ -55,6 +56,7 @@ class GuidedPPO(PPO):
         self._spec = spec
         self.optimizers = muon_and_adam(self.policy)
         self.losses: dict[str, float] = {}
+        self._update = self._updated if rank_count() > 1 else Replayed(self._updated)  # Ranks wait for each other.
 
     @staticmethod
     def _wrap_env(env: Any, *_: Any, **__: Any) -> Any:
@@ -68,25 +70,29 @@ class GuidedPPO(PPO):
 
     def train(self) -> None:
         fraction_done = (self.steps - self.n_steps * self._spec.environments) / self._spec.steps
-        learning_rate = self._spec.learning_rate * warm_then_decay(fraction_done)
+        learning_rate = torch.full((), self._spec.learning_rate * warm_then_decay(fraction_done), device=self.device)
         self.policy.set_training_mode(True)
         for _ in range(self.n_epochs):
             for batch in self.rollout_buffer.get(math.ceil(self._spec.minibatch / rank_count())):
-                losses = self._losses(batch)
-                total = torch.stack([_LOSS_WEIGHTS[name] * loss for name, loss in losses.items()]).sum()
-                descend(self.optimizers, total, learning_rate, averaged_backward)
+                losses = self._update(batch | {"learning_rate": learning_rate})
         self.policy.update_normalizers(self.rollout_buffer.observed)
         self.losses = checked_losses(losses, self.policy, self.steps)
 
-    def _losses(self, batch: Any) -> dict[str, Tensor]:
-        observed = batch.observations
-        actions, pose = self.policy.look(observed)
-        advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std(correction=0) + 1e-8)
-        ratio = (actions.log_prob(batch.actions).sum(dim=1) - batch.old_log_prob).clamp(max=2).exp()
+    def _updated(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Makes one update, and returns the losses before it."""
+        losses = self._losses(batch)
+        total = torch.stack([_LOSS_WEIGHTS[name] * loss for name, loss in losses.items()]).sum()
+        descend(self.optimizers, total, batch["learning_rate"], averaged_backward)
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def _losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        (actions, pose), advantages = self.policy.look(batch), batch["advantages"]
+        advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+        ratio = (actions.log_prob(batch["actions"]).sum(dim=1) - batch["log_probs"]).clamp(max=2).exp()
         clipped = ratio.clamp(1 - _CLIP_RANGE, 1 + _CLIP_RANGE)
         return {
             "policy": -torch.min(advantages * ratio, advantages * clipped).mean(),
-            "value": (self.policy.predict_values(observed)[:, 0] - batch.returns).square().mean(),
-            "teacher": ((actions.loc - observed["teacher"]).abs() * observed["stakes"]).mean(),
-            "pose": ((pose - observed["state"][:, : pose.shape[1]]).abs() * observed["stakes"].sqrt()).mean(),
+            "value": (self.policy.predict_values(batch)[:, 0] - batch["returns"]).square().mean(),
+            "teacher": ((actions.loc - batch["teacher"]).abs() * batch["stakes"]).mean(),
+            "pose": ((pose - batch["state"][:, : pose.shape[1]]).abs() * batch["stakes"].sqrt()).mean(),
         }

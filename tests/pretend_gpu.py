@@ -12,6 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from real2sim.models import replay
 from real2sim.models.tensors import fast_dtype
 from real2sim.rl import drawing, grain
 from real2sim.sim import depth_sensor, simulator
@@ -42,6 +43,8 @@ class PretendGpu(TorchFunctionMode):
     def _send(self, tensor, device, non_blocking=False):
         if (device.type == "cuda") == _is_there(tensor):
             return tensor
+        if device.type == "cpu" and non_blocking and not tensor.ndim:
+            return tensor  # Adam sends its rate to where its parameters truly are.
         if device.type == "cpu":
             assert not non_blocking, "The values would be read before they have arrived."
             self.waits, self.downloaded_bytes = self.waits + 1, self.downloaded_bytes + tensor.nbytes
@@ -99,12 +102,14 @@ def pretend_gpu(*, draws=True):
     has_bfloat16, autocast = fast_dtype(CPU) == torch.bfloat16, torch.autocast
     answers = {"is_available": True, "device_count": 1, "current_device": 0, "get_device_name": "pretend"}
     answers |= {"get_device_capability": (9, 0), "is_bf16_supported": has_bfloat16, "get_rng_state_all": []}
+    answers |= {"is_current_stream_capturing": False}
     with pytest.MonkeyPatch.context() as patch, PretendGpu() as gpu:
         for name, answer in (answers | dict.fromkeys(["set_device", "init", "manual_seed_all"])).items():
             patch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
         patch.setattr(torch.accelerator, "current_accelerator", lambda *_, **__: None)
         patch.setattr(torch, "autocast", lambda _, *arguments, **keywords: autocast("cpu", *arguments, **keywords))
         patch.setattr(drawing, "find_spec", lambda _: draws or None)
+        patch.setattr(replay, "_PLAIN_CALLS", np.inf)
         patch.setattr(Renderer, "render", _as_kernel(Renderer.render))
         for module in (depth_sensor, simulator):
             patch.setattr(module, "measure", _as_kernel(depth_sensor.measure))

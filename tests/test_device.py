@@ -16,6 +16,7 @@ from real2sim.adapt.critics import make_critic
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
 from real2sim.frames.source import open_frames
+from real2sim.models import replay
 from real2sim.models.device import choose_device
 from real2sim.models.generators import Generators
 from real2sim.models.holes import fill_in_place
@@ -208,3 +209,13 @@ def test_the_demo_runs_on_a_card_and_its_models_act_alike_on_the_cpu(name):
     there, here = (Pipeline("demo/policy", "demo/translator", device) for device in ("cuda", "cpu"))
     for frame in open_frames("demo/real"):
         np.testing.assert_allclose(there(frame).action, here(frame).action, atol=0.1)
+
+
+@pytest.mark.gpu
+@needs_a_card
+def test_replayed_updates_give_the_weights_of_plain_ones(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    real2sim.train_policy(tasks=("4",), steps=1024, environments=16, minibatch=48, device="cuda", out=Path("replayed"))
+    monkeypatch.setattr(replay, "_PLAIN_CALLS", np.inf)
+    real2sim.train_policy(tasks=("4",), steps=1024, environments=16, minibatch=48, device="cuda", out=Path("plain"))
+    assert weights("replayed") == weights("plain")

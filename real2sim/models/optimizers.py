@@ -37,6 +37,8 @@ class Muon(Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        rate = group["params"][0].new_ones(()) * group["lr"]
+        kept = 1 - rate * _WEIGHT_DECAY
         for weight in group["params"]:
             if weight.grad is None:
                 continue
@@ -45,10 +47,8 @@ class Muon(Optimizer):
             momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
             direction = weight.grad.lerp(momentum, _MOMENTUM).movedim(1, -1)  # Channels-last, so rows need no copy.
             update = _orthogonalised(direction.reshape(len(weight), -1))
-            weight.mul_(1 - group["lr"] * _WEIGHT_DECAY)
-            weight.movedim(1, -1).add_(
-                update.reshape(direction.shape), alpha=-0.2 * group["lr"] * max(update.shape) ** 0.5
-            )
+            size = 0.2 * max(update.shape) ** 0.5
+            weight.mul_(kept).movedim(1, -1).addcmul_(update.reshape(direction.shape), rate, value=-size)
 
 
 def muon_and_adam(network: nn.Module) -> list[Optimizer]:
@@ -66,12 +66,14 @@ def averaged_backward(loss: Tensor, inputs: list[Tensor]) -> None:
     ranks.average([parameter.grad for parameter in inputs if parameter.grad is not None])
 
 
-def descend(optimizers: Sequence[Optimizer], loss: Tensor, learning_rate: float, backward: Callable[..., None]) -> None:
+def descend(
+    optimizers: Sequence[Optimizer], loss: Tensor, learning_rate: float | Tensor, backward: Callable[..., None]
+) -> None:
     """One update, of these optimizers' parameters only. `backward(loss, inputs=parameters)` finds their gradients."""
     groups = [group for optimizer in optimizers for group in optimizer.param_groups]
     parameters = [parameter for group in groups for parameter in group["params"]]
     for group in groups:
-        group["lr"] = learning_rate
+        group |= {"lr": learning_rate, "capturable": loss.is_cuda and torch.cuda.is_current_stream_capturing()}
     for parameter in parameters:
         parameter.grad = None
     backward(loss, inputs=parameters)
