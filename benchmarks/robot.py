@@ -27,7 +27,7 @@ from robot_replay import FAULTS, Replay, Stored, Stream, run_with_fault
 
 from real2sim.api.serve_rig import Over, serving
 from real2sim.api.teach import teach_scene
-from real2sim.api.wiring import open_cycle
+from real2sim.api.wiring import CameraSource, open_cycle
 from real2sim.cell.teach_draft import Draft
 from real2sim.core.runs import MODEL_FILE, replacing
 from real2sim.deploy.loop import Step, run_episode
@@ -121,7 +121,7 @@ class Benchmark:
         with serving(rig, over) as (camera, robot):
             for _ in range(first):
                 rig.reset()
-            with open_cycle(camera, robot, path, scene, confirm=False, seed=first) as (_, arm):
+            with open_cycle([CameraSource(camera)], robot, path, scene, confirm=False, seed=first) as (_, arm):
                 while True:
                     episode = arm.run(self.pipeline, retries=retries)
                     claimed, succeeded = episode.stop_reason == "done", rig.truth()["succeeded"]

@@ -63,14 +63,14 @@ def whole_rollouts(steps: int, environments: int) -> tuple[int, int]:
 
 
 def train_policy(
-    folder: Path, spec: PolicySpec, translator: Translator | None, device: torch.device, *, resume: bool
+    folder: Path, spec: PolicySpec, translators: list[Translator], device: torch.device, *, resume: bool
 ) -> None:
     reseed(spec.seed, 0)
     with ranks.together():
         # Dealt out in turn, so that the ranks have equal work, and between them the mix of a single one.
         tasks = assign_tasks(spec.task_weights, spec.environments)[rank() :: rank_count()].tolist()
         options: dict[str, Any] = {"objects": "training", "privileged": True, "restless": True, "device": device}
-        env = TaskMixEnv(spec.scene, Counter(tasks), len(tasks), translator, **options)
+        env = TaskMixEnv(spec.scene, Counter(tasks), len(tasks), translators, **options)
     model = GuidedPPO(env, spec, device)
     parts = {
         "policy": model.policy,

@@ -1,6 +1,6 @@
 """One SB3 `VecEnv` for any weighted mix of the tasks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -17,6 +17,7 @@ from real2sim.models.device import CPU, all_moved
 from real2sim.models.holes import fill_in_place
 from real2sim.models.tensors import as_arrays
 from real2sim.models.translator import Translator
+from real2sim.rl.blocking import BlockedViews
 from real2sim.rl.drawing import allocator
 from real2sim.rl.mix import assign_tasks
 from real2sim.rl.translated import TranslatedTasks
@@ -28,11 +29,13 @@ from real2sim.sim.tasks import TRANSLATED_TASKS
 class TaskMixEnv(VecEnv):
     """All environments live in one batched simulator. Each keeps one task.
 
-    Observations are dicts: "rgb", in an RGB-D scene "depth_m" with its holes filled, and for grasping "robot".
+    Observations are dicts: "rgb", in an RGB-D scene "depth_m" with its holes filled, and "robot" if the
+    policy senses or remembers anything.
 
     An ended episode's info has "task", "is_success", "is_clean" and "episode". Only one that ran out of steps has a
     "terminal_observation", since no learner needs the picture after a success.
 
+    :param translator: for tasks 5-7. A scene with two cameras needs one for each.
     :param objects: which of a grasp scene's sets to draw from.
     :param privileged: also observe "state", "teacher" and "stakes". No real robot could, so an actor must not.
     :param restless: give two in three environments of each task a new look and camera mount in every step, so that
@@ -48,7 +51,7 @@ class TaskMixEnv(VecEnv):
         scene: Scene,
         task_weights: Mapping[int, float],
         environments: int,
-        translator: Translator | None = None,
+        translator: Translator | Sequence[Translator] | None = None,
         *,
         objects: Objects = "task",
         privileged: bool = False,
@@ -58,18 +61,25 @@ class TaskMixEnv(VecEnv):
     ) -> None:
         self._device, self._gives_arrays = device or CPU, device is None
         self.tasks = assign_tasks(task_weights, environments)
-        self._translated = None
+        self._translated = []
         if needy := [task for task in TRANSLATED_TASKS if task in task_weights]:
-            if translator is None:
-                raise InputError(f"Task {needy[0]} needs a translator. Give --translator, or use tasks 1 to 4 only.")
-            translator.require_fit(scene)
-            self._translated = TranslatedTasks(translator, scene, self._device)
+            translators = [translator] if isinstance(translator, Translator) else translator or ()
+            if len(translators) != len(scene.cameras):
+                raise InputError(
+                    f"Task {needy[0]} needs a translator for each camera. Give --translator, or use tasks 1 to 4 only."
+                )
+            for one, view in zip(translators, scene.by_camera(), strict=True):
+                one.require_fit(view)
+                self._translated.append(TranslatedTasks(one, view, self._device))
         self.simulator = Simulator(scene.with_objects(objects), self.tasks.tolist(), seed, allocator(self._device))
         self._privileged = privileged
         rank_in_task = np.arange(environments) - np.searchsorted(self.tasks, self.tasks)
         self._restless = restless & (rank_in_task % 3 > 0)
         self._returns = np.zeros(environments)
+        self._blocking = BlockedViews(scene, self.simulator.views()) if scene.memory_steps else None
         observed = observed_spaces(scene)
+        if self._blocking:
+            observed["robot"] = spaces.Box(-np.inf, np.inf, (scene.sense_size,), np.float32)
         if privileged:
             observed["state"] = spaces.Box(
                 -np.inf, np.inf, self.simulator.true_state(self.simulator.views()).shape[1:], np.float32
@@ -79,13 +89,22 @@ class TaskMixEnv(VecEnv):
         super().__init__(environments, spaces.Dict(dict(observed)), action_space(scene))
 
     def _observe(self, indices: np.ndarray | slice = EVERY) -> dict[str, Any]:
-        simulator = self.simulator
-        views = simulator.views(indices)
-        observation = all_moved(simulator.observe(indices, views), self._device)
+        """Of EVERY episode once in each step. Others are last looks, which nothing blocks."""
+        simulator, height = self.simulator, self.simulator.scene.image.height
+        views, recalled = simulator.views(indices), None
+        if self._blocking:
+            tip_m = simulator.world.robot_state().tip_m
+            views = self._blocking.next_views(views, tip_m, simulator.rng) if indices is EVERY else views
+            recalled = self._blocking.memory.senses(tip_m)[indices]
+        observation = simulator.observe(indices, views)
+        if recalled is not None:
+            observation["robot"] = np.hstack([observation.get("robot", recalled[:, :0]), recalled])
+        observation = all_moved(observation, self._device)
         if "depth_m" in observation:
             fill_in_place(observation["depth_m"])
-        if self._translated:
-            self._translated.apply(observation, self.tasks[indices], simulator.rng)
+        for camera, translated in enumerate(self._translated):
+            images = {key: observation[key][:, camera * height :][:, :height] for key in observation if key != "robot"}
+            translated.apply(images, self.tasks[indices], simulator.rng)
         if self._privileged:
             privileged = {
                 "state": simulator.true_state(views, indices),
@@ -99,12 +118,19 @@ class TaskMixEnv(VecEnv):
         if self._seeds[0] is not None:
             self.simulator.rng = np.random.default_rng(self._seeds[0])
         self._reset_seeds()
-        self.simulator.reset(np.arange(self.num_envs))
-        self._returns[:] = 0
+        self._restart(np.arange(self.num_envs))
         return self._observe()
+
+    def _restart(self, indices: np.ndarray) -> None:
+        self.simulator.reset(indices)
+        self._returns[indices] = 0
+        if self._blocking:
+            self._blocking.memory.forget(indices)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
+        if self._blocking:
+            self._blocking.memory.last_action[:] = np.clip(actions, -1, 1)
 
     def step_wait(self) -> tuple[dict[str, Any], np.ndarray, np.ndarray, list[dict[str, Any]]]:
         outcome = self.simulator.step(self._actions)
@@ -125,8 +151,7 @@ class TaskMixEnv(VecEnv):
             for row, index in enumerate(timed_out):
                 infos[index]["terminal_observation"] = {key: value[row] for key, value in last.items()}
         if len(ended):
-            self.simulator.reset(ended)
-            self._returns[ended] = 0
+            self._restart(ended)
         if self._restless.any():
             self.simulator.restyle(np.flatnonzero(self._restless))
         return self._observe(), outcome.reward.astype(np.float32), outcome.done, infos

@@ -16,7 +16,7 @@ from real2sim.sim.tasks import TRANSLATED_TASKS
 
 def observed_spaces(scene: Scene) -> dict[str, spaces.Box]:
     """The spaces of what `Simulator.observe` returns, for one environment."""
-    shape = scene.image.height, scene.image.width
+    shape = len(scene.cameras) * scene.image.height, scene.image.width
     images: dict[str, spaces.Box] = {"rgb": spaces.Box(0, 255, (*shape, 3), np.uint8)}
     if scene.image.has_depth:
         images["depth_m"] = spaces.Box(0, np.finfo(np.float32).max, shape, np.float32)

@@ -22,10 +22,10 @@ class InsertionWorld(World):
     """A peg on a compliant wrist above a hole at the origin. A pose is the hand's position and the grip error."""
 
     target_is_hole = True
-    steered_axes = (True, True, False)
 
     def __init__(self, scene: Scene, count: int) -> None:
         self.skill = cast(Insertion, scene.insertion)
+        self.steered_axes = True, True, self.skill.yields
         self.model = compile_model(scene)
         self._hand, self._peg = find_id(self.model, "body", "hand"), find_id(self.model, "body", "peg")
         if (self.model.nq, self.model.nu) != (3, 3):
@@ -80,9 +80,11 @@ class InsertionWorld(World):
         self.target_m = target_m
         self.force_n = forces_n.mean(axis=1)
         self.peak_force_n = np.linalg.norm(forces_n, axis=2).max(axis=1)
-        outside = tips_m[..., 2] > -_SURFACE_DEPTH_M - self.skill.lead_in_m
-        self.touched[:] = (forces_n.any(axis=2) & outside).any(axis=1)
+        self.touched[:] = (forces_n.any(axis=2) & self.is_outside(tips_m)).any(axis=1)
         self.landed |= self.touched
+
+    def is_outside(self, tip_m: np.ndarray) -> np.ndarray:
+        return tip_m[..., 2] > -_SURFACE_DEPTH_M - self.skill.lead_in_m
 
     def robot_state(self) -> RobotState:
         return RobotState(self.tip_m - self.grip_error_m, self.force_n)

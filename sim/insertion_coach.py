@@ -9,6 +9,7 @@ from real2sim.sim.world import Coach
 _SUCCESS_REWARD = 2.0
 _TOUCH_PENALTY = 0.1  # For each step on the surface, which scratches a real part.
 _TEACHER_GAIN = 0.7  # Under 1, so that an arm with lag and too much gain still settles.
+_LANDING = 0.3  # In full descents: a yielding peg's speed near the surface, and the lead that it presses with.
 _EASY_FENCE = 0.6  # Half the side of task 1's search area, in start radii.
 
 
@@ -44,7 +45,16 @@ class InsertionCoach(Coach):
         return np.column_stack([self._error(), lead, world.touched])
 
     def teacher_actions(self) -> np.ndarray:
-        return self._skill.action_towards(-_TEACHER_GAIN * self._world.tip_m)
+        world, skill = self._world, self._skill
+        if not skill.yields:
+            return skill.action_towards(-_TEACHER_GAIN * world.tip_m)
+        # In contact it steers the wrist's spring and not the tip, which takes the load off the hole's wall.
+        actions = skill.action_towards(-_TEACHER_GAIN * np.where(world.force_n != 0, world.target_m, world.tip_m))
+        height, lead = world.tip_m[:, 2] / skill.descent_m, (world.tip_m - world.target_m)[:, 2] / skill.descent_m
+        outside = world.is_outside(world.tip_m)
+        actions[outside, 2] = np.clip(_TEACHER_GAIN * (height[outside] - _LANDING), _LANDING, 1)
+        actions[outside & world.touched, 2] = np.maximum(_LANDING - lead[outside & world.touched], -1)
+        return actions
 
     def stakes(self) -> np.ndarray:
         """Little high up, and most on the surface."""

@@ -1,5 +1,6 @@
 """A batch of episodes, each in its own task: physics, rewards and pictures."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from real2sim.sim.skills import make_world
 from real2sim.sim.tasks import Look, find_task
 
 _BEARING_UNIT_PX = 16
+_FORCE_NOISE_N = 0.15
 EVERY = slice(None)
 
 
@@ -54,9 +56,10 @@ class Simulator:
         self.rng = np.random.default_rng(seed)
         self.world, self.coach = make_world(scene, count)
         self.look_sampler = LookSampler(scene, self.world)
-        self._camera_body = find_id(self.world.model, "body", scene.camera.body)
-        self._nominal_mount = scene.camera.camera_to_body()
-        self._nominal_intrinsics_px = scene.camera.intrinsics_px(scene.image)
+        self._cameras = len(scene.cameras)
+        self._camera_bodies = [find_id(self.world.model, "body", camera.body) for camera in scene.cameras]
+        self._nominal_mounts = np.array([camera.camera_to_body() for camera in scene.cameras])
+        self._nominal_intrinsics_px = np.array([camera.intrinsics_px(scene.image) for camera in scene.cameras])
         specs = [find_task(number) for number in tasks]
         self._look_kinds = np.array([spec.look for spec in specs])
         self._easy = np.array([spec.easy for spec in specs])
@@ -64,8 +67,8 @@ class Simulator:
 
         self.steps = np.zeros(count, int)
         self.looks = self.look_sampler.sample(self._look_kinds, self.rng)
-        self._camera_to_body = np.empty((count, 4, 4))
-        self._intrinsics_px = np.empty((count, 4))
+        self._camera_to_body = np.empty((count, self._cameras, 4, 4))
+        self._intrinsics_px = np.empty((count, self._cameras, 4))
         self._servo = Servo(count)
         self.reset(np.arange(count))
 
@@ -82,19 +85,21 @@ class Simulator:
 
     def restyle(self, indices: np.ndarray) -> None:
         """Draw a new look and a new camera mount, as the task allows."""
-        rng, count, spread, imperfect = self.rng, len(indices), self.scene.randomization, self._imperfect[indices, None]
+        rng, spread, imperfect = self.rng, self.scene.randomization, self._imperfect[indices, None, None]
         self.looks.surfaces[indices], self.looks.lights[indices] = self.look_sampler.sample(
             self._look_kinds[indices], rng
         )
-        mount_errors = random_mount_errors(rng, count, spread.mount_shift_m, spread.mount_turn_deg)
-        self._camera_to_body[indices] = self._nominal_mount @ np.where(imperfect[..., None], mount_errors, np.eye(4))
+        shape = len(indices), self._cameras
+        errors = random_mount_errors(rng, math.prod(shape), spread.mount_shift_m, spread.mount_turn_deg)
+        errors = np.where(imperfect[..., None], errors.reshape(*shape, 4, 4), np.eye(4))
+        self._camera_to_body[indices] = self._nominal_mounts @ errors
         self._intrinsics_px[indices] = self._nominal_intrinsics_px
-        self._intrinsics_px[indices, :2] *= 1 + imperfect * rng.uniform(-1, 1, (count, 1)) * spread.focal_error
+        self._intrinsics_px[indices, :, :2] *= 1 + imperfect * rng.uniform(-1, 1, (*shape, 1)) * spread.focal_error
 
     def arrange(self, poses: np.ndarray, mount_errors: np.ndarray) -> slice:
         """Pose the first episodes for a picture, with the world's (N, K) poses and (N, 4, 4). Returns their indices."""
         self.world.pose(poses)
-        self._camera_to_body[: len(poses)] = self._nominal_mount @ mount_errors
+        self._camera_to_body[: len(poses)] = self._nominal_mounts @ mount_errors[:, None]
         return slice(len(poses))
 
     def step(self, actions: np.ndarray) -> Outcome:
@@ -116,15 +121,19 @@ class Simulator:
 
     def observe(self, indices: np.ndarray | slice = EVERY, views: Views | None = None) -> dict[str, Array]:
         """What `render` gives, and under "robot" the skill's senses, if it has any."""
-        senses = self.scene.skill.senses(self.world.robot_state())[indices]
+        state = self.world.robot_state()
+        if self.scene.insertion and self.scene.insertion.yields:  # No other policy feels the force.
+            noise_n = self.rng.normal(0, _FORCE_NOISE_N, state.force_n.shape) * self._imperfect[:, None]
+            state = replace(state, force_n=state.force_n + noise_n)
+        senses = self.scene.skill.senses(state)[indices]
         return self.render(indices, views=views) | ({"robot": senses} if senses.shape[1] else {})
 
     def true_state(self, views: Views, indices: np.ndarray | slice = EVERY) -> np.ndarray:
         """float32 rows of order 1, for critics and auxiliary losses. Never for the actor."""
         # Where the target and the tip are in the picture is easier to learn than their offset, and leads to it.
-        camera_to_world = views.camera_to_world
+        camera_to_world, focal_px = views.camera_to_world[:: self._cameras], views.intrinsics_px[:: self._cameras, :2]
         seen_m = (self.coach.landmarks_m()[indices] - camera_to_world[:, None, :3, 3]) @ camera_to_world[:, :3, :3]
-        bearings = seen_m[..., :2] / seen_m[..., 2:] * views.intrinsics_px[:, None, :2] / _BEARING_UNIT_PX
+        bearings = seen_m[..., :2] / seen_m[..., 2:] * focal_px[:, None] / _BEARING_UNIT_PX
         hidden = (
             self.coach.hidden_state(),
             self._servo.state(self.scene.skill.max_step_m()),
@@ -134,9 +143,13 @@ class Simulator:
         return np.hstack(columns, dtype=np.float32)
 
     def views(self, indices: np.ndarray | slice = EVERY) -> Views:
+        """With two cameras, each episode has two rows."""
         body_to_world = self.world.body_to_world(indices)
-        camera_to_world = body_to_world[:, self._camera_body] @ self._camera_to_body[indices]
-        return Views(body_to_world, camera_to_world, self._intrinsics_px[indices])
+        camera_to_world = (body_to_world[:, self._camera_bodies] @ self._camera_to_body[indices]).reshape(-1, 4, 4)
+        return Views(self._each_camera(body_to_world), camera_to_world, self._intrinsics_px[indices].reshape(-1, 4))
+
+    def _each_camera(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self._cameras == 1 else rows.repeat(self._cameras, axis=0)
 
     def render(
         self,
@@ -149,7 +162,7 @@ class Simulator:
     ) -> dict[str, Array]:
         """What the cameras see: "rgb", (N, H, W, 3) uint8, and in an RGB-D scene "depth_m", (N, H, W) float32.
 
-        In task 4's look, depth has a sensor's noise, and 0 in its holes.
+        In task 4's look, depth has a sensor's noise, and 0 in its holes. A second camera's picture is below the first.
 
         :param views: those of `indices`, if the caller has them already.
         :param looks: draw with these in place of the episodes' own.
@@ -160,10 +173,11 @@ class Simulator:
         shape = len(views.camera_to_world), image.height, image.width
         frames, exact_m = {"rgb": self._empty((*shape, 3), np.uint8)}, depth_m
         noisy = (self._look_kinds[indices] == Look.WILD) & (image.has_depth and looks is None)
+        looks = Looks(*map(self._each_camera, looks or self.looks.take(indices)))
         if image.has_depth:
             frames["depth_m"] = self._empty(shape, np.float32) if depth_m is None else depth_m
             exact_m = self._empty(shape, np.float32) if noisy.any() else frames["depth_m"]
-        self.look_sampler.renderer.render(views, looks or self.looks.take(indices), frames["rgb"], exact_m, parts)
+        self.look_sampler.renderer.render(views, looks, frames["rgb"], exact_m, parts)
         if noisy.any():
             measure(exact_m, frames["depth_m"], noisy, self.rng, self.scene)
-        return frames
+        return {key: rows.reshape(-1, self._cameras * image.height, *rows.shape[2:]) for key, rows in frames.items()}

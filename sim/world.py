@@ -23,8 +23,8 @@ class World(ABC):
     """A batch of N episodes. All positions are true ones."""
 
     target_is_hole: ClassVar[bool]
-    steered_axes: ClassVar[tuple[bool, bool, bool]]  # Those along which the policy chooses the move.
 
+    steered_axes: tuple[bool, bool, bool]  # Those along which the policy chooses the move.
     model: mujoco.MjModel  # Everything that is drawn.
     target_m: np.ndarray  # (N, 3): where the arm is pulling the tip.
 

@@ -7,6 +7,7 @@ import pytest
 from stand_ins import NoiseCamera, taught_rig
 
 from real2sim.core.devices import Decision
+from real2sim.core.errors import InputError
 from real2sim.core.robot_file import CycleSettings
 from real2sim.deploy.cycle_skills import make_cycle
 from real2sim.deploy.guarded_arm import GuardedArm
@@ -150,3 +151,12 @@ def test_the_survey_covers_the_funnel_and_touches_nothing(scene):
     assert (episode.safety_stop, len(steps), rig.truth()["peak_force_n"]) == (None, 150, 0)
     assert tips_m[:, 2].min() < 0.004 < 0.03 < tips_m[:, 2].max()
     assert np.ptp(tips_m[:, :2], axis=0).min() > 0.01
+
+
+def test_a_policy_that_yields_moves_no_arm_that_feels_nothing(scene):
+    yielding = scene.model_copy(update={"insertion": scene.insertion.model_copy(update={"yields": True})})
+    rig, cycle = cell(yielding, Build(stiff=False, force_sensor=False))
+    with pytest.raises(InputError, match="reports none"):
+        cycle.run(aiming(yielding, rig))
+    rig, cycle = cell(yielding, Build(stiff=True))
+    assert cycle.run(aiming(yielding, rig)).stop_reason == "done"

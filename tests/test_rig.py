@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from real2sim.core.devices import Command
 from real2sim.evaluation.on_rig import evaluate_on_rig
@@ -78,3 +79,15 @@ def test_a_disturbance_changes_the_picture_and_leaves_the_episode(grasp, kind):
     assert (np.abs(before.rgb.astype(int) - after.rgb).max(axis=2) > 15).mean() > 0.03
     nearer = (after.depth_m > 0) & (after.depth_m < before.depth_m - 0.2)
     assert (nearer.mean() > 0.005) == (kind == "foreground")
+
+
+def test_a_knock_moves_the_camera_by_10_mm_and_5_degrees_anew_in_each_episode(scene, monkeypatch):
+    rigs, poses = [Rig(scene, 0), Rig(scene, 0, disturb="mount")], []
+    trace = Tracer.trace
+    monkeypatch.setattr(Tracer, "trace", lambda *arguments: poses.append(arguments[2]) or trace(*arguments))
+    for rig in rigs * 2:
+        rig.reset(), rig.read()
+    knocks = np.linalg.inv(poses[::2]) @ poses[1::2]
+    np.testing.assert_allclose(np.linalg.norm(knocks[:, :3, 3], axis=1), 0.010)
+    np.testing.assert_allclose(np.degrees(Rotation.from_matrix(knocks[:, :3, :3]).magnitude()), 5)
+    assert not np.allclose(*knocks, atol=0.001)

@@ -160,3 +160,23 @@ def test_a_scene_that_a_checkpoint_could_not_hold_is_refused(scene):
     mjcf = scene.mjcf.replace("<asset>", '<asset><mesh name="part" file="part.stl"/>')
     with pytest.raises(InputError, match=r"does not hold the file part\.stl"):
         Simulator(scene.model_copy(update={"mjcf": mjcf}), [2])
+
+
+def test_a_yielding_peg_lands_and_presses_with_under_half_the_force(scene, edited_scene):
+    yielding = load_scene(edited_scene("step_m = 0.0025", "step_m = 0.0025\nyields = true"))
+    peaks_n = []
+    for cell in (scene, yielding):
+        simulator = Simulator(cell, [2] * 8, seed=0)
+        simulator.world.place(np.arange(8), np.tile([0.003, 0, 0.01], (8, 1)), simulator.rng)
+        forces_n = []
+        for _ in range(20):
+            actions = simulator.coach.teacher_actions()
+            actions[:, :2] = 0  # It misses the hole.
+            simulator.step(actions)
+            forces_n.append(simulator.world.peak_force_n.copy())
+        peaks_n.append(np.max(forces_n))
+    assert peaks_n[0] > 6 > 2 * peaks_n[1] > 0
+    np.testing.assert_allclose(np.sinh(simulator.observe()["robot"]), simulator.world.force_n, atol=1e-5)
+    simulator.reset(np.arange(8))
+    assert run(simulator, simulator.coach.teacher_actions)[0].all()
+    assert yielding.differences(scene) == []

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from real2sim.api.record import record_or_stop
-from real2sim.api.wiring import DEFAULT_SCENE, open_devices
+from real2sim.api.wiring import DEFAULT_SCENE, CameraSource, open_devices
 from real2sim.core.errors import InputError, require_positive
 from real2sim.core.progress import say
 
@@ -43,7 +43,7 @@ def _watch(source: str, sketcher: "Sketcher", out: Path, most_frames: float) -> 
     from real2sim.models.preparation import Preparation
 
     prepare, count = Preparation.for_scene(sketcher.scene), 0
-    with open_devices(source, sketcher.scene, 0, None) as (camera, _), suppress(KeyboardInterrupt):
+    with open_devices([CameraSource(source)], sketcher.scene, 0, None) as (camera, _), suppress(KeyboardInterrupt):
         try:
             while count < most_frames and (frame := camera.read()):
                 write_overlay(out, sketcher, prepare(frame)["rgb"])

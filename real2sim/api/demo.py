@@ -79,6 +79,10 @@ def demo(
 
     choose_device(device)  # A missing GPU is refused before the recording, not after.
     cell = load_scene(scene)
+    if cell.second_camera:
+        raise InputError(
+            "The demo has one camera. With two, record and train a translator for each, and then a policy."
+        )
     require_solvable(cell)
     out = Path(out or next(path for index in count(1) if not (path := Path(f"checkpoints/demo-{index}")).exists()))
     make_empty_folder(out)

@@ -17,7 +17,7 @@ def evaluate(
     on: str = "sim",
     tasks: tuple[int, ...] = (4,),
     objects: Literal["task", "practice", "unseen"] = "task",
-    disturb: Literal["background", "foreground", "light", "colour", "all"] | None = None,
+    disturb: Literal["background", "foreground", "light", "colour", "all", "mount", "blocked"] | None = None,
     episodes: int | None = None,
     seed: int = 0,
     scene: str = DEFAULT_SCENE,
@@ -31,7 +31,8 @@ def evaluate(
     :param on: sim, rig[:SEED], or robosuite for the built-in grasp scenes.
     :param tasks: which to score in sim.
     :param objects: what to grasp: the scene's own, the other shapes that training uses, or shapes that it never meets.
-    :param disturb: change the rig in each episode, in ways that its recorded frames never showed.
+    :param disturb: change the rig in each episode, in ways that its recorded frames never showed. All is the
+        first four.
     :param episodes: by default 500 of each task in sim, and 50 elsewhere.
     :param seed: picks the starts. No seed repeats those of training.
     :param scene: whose default policy to use.

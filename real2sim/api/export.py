@@ -44,6 +44,8 @@ def export(
     from real2sim.models.onnx_file import NO_GUARD, check_onnx, write_onnx
 
     pipeline = load_pipeline(policy, translator, scene)
+    if pipeline.scene.second_camera:
+        raise InputError("An ONNX file takes one camera, and this policy has two. Run it with `real2sim infer`.")
     camera, image = pipeline.preparation.camera, pipeline.scene.image
     lens, depth_lens = (camera.lens, camera.depth_lens) if camera else (None, None)
     if depth_size and not image.has_depth:

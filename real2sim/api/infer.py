@@ -5,7 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from real2sim.api.wiring import DEFAULT_SCENE, ROBOT_FILE, load_pipeline, open_cycle, open_devices, require_robot
+from real2sim.api.wiring import (
+    DEFAULT_SCENE,
+    ROBOT_FILE,
+    CameraSource,
+    load_pipeline,
+    open_cycle,
+    open_devices,
+    require_robot,
+)
 from real2sim.core.errors import InputError, require_positive, require_seed
 from real2sim.core.launch import DeviceName
 from real2sim.core.progress import say
@@ -13,6 +21,21 @@ from real2sim.core.progress import say
 if TYPE_CHECKING:
     from real2sim.core.scene import Scene
     from real2sim.deploy.loop import Episode, Sink
+    from real2sim.models.pipeline import Pipeline
+
+
+def _cameras(pipeline: "Pipeline", camera: str, second_camera: str | None) -> list[CameraSource]:
+    from real2sim.core.devices import rig_seed
+
+    is_needed = pipeline.scene.second_camera is not None and rig_seed(camera) is None
+    if is_needed and not second_camera:
+        raise InputError(f"The policy in {pipeline.folder} needs two cameras. Give --second-camera too.")
+    if second_camera and not is_needed:
+        raise InputError("Only a scene with a second_camera takes one, and the rig has its own. Leave it out.")
+    if second_camera == camera:
+        raise InputError(f"--camera and --second-camera are both {camera}. Give two different ones.")
+    captures = [translator.spec.capture for translator in pipeline.translators] or [None, None]
+    return list(map(CameraSource, filter(None, (camera, second_camera)), captures))
 
 
 def _open_sinks(stack: ExitStack, scene: "Scene", save: Path | None, view: bool) -> list["Sink"]:
@@ -42,6 +65,7 @@ def _result(whole: "Episode") -> dict[str, Any]:
 def infer(
     *,
     camera: str = "0",
+    second_camera: str | None = None,
     robot: str | None = None,
     robot_file: Path = ROBOT_FILE,
     policy: Path | None = None,
@@ -63,6 +87,7 @@ def infer(
 
     :param camera: a USB index or device path, an rtsp or http address, realsense, ros2:..., a video, a folder, or
         rig[:SEED], whose own robot moves.
+    :param second_camera: likewise, for a scene that has one. The rig has its own.
     :param robot: tcp://HOST:PORT, ros2:FILE.toml or module:Class. Without it no real arm moves.
     :param robot_file: what `real2sim teach` wrote for that robot.
     :param policy: its folder. By default checkpoints/SCENE/policy.
@@ -84,6 +109,7 @@ def infer(
     from real2sim.deploy.loop import Episode, run_episode
     from real2sim.deploy.operator import Reset
     from real2sim.deploy.run_log import open_run_log
+    from real2sim.models.pipeline import origin_of
 
     require_positive(episodes=episodes, steps=steps)
     require_seed(seed)
@@ -93,24 +119,21 @@ def infer(
         raise InputError(f"--save needs the name of an .mp4 file that does not exist yet, but is {save}.")
     require_robot(robot, release=release, reset=reset, confirm=confirm)
     reset_cell, pipeline = Reset(reset), load_pipeline(policy, translator, scene, device=device)
-    learned = pipeline.translator.spec if pipeline.translator else None
-    from_rig, capture = (
-        "rig" in (pipeline.spec.origin, learned and learned.origin),
-        learned.capture if learned else None,
-    )
+    cameras, learned_from = _cameras(pipeline, camera, second_camera), origin_of(pipeline.translators)
+    from_rig = "rig" in (pipeline.spec.origin, learned_from)
     whole, done, retried = Episode(), 0, 0
     with signals_interrupt(), ExitStack() as stack:
         cycle = own_robot = None
         if robot:
-            opening = partial(open_cycle, depth_scale_m=depth_scale, capture=capture, from_rig=from_rig)
-            lens, cycle = stack.enter_context(opening(camera, robot, robot_file, pipeline.scene, confirm, seed))
+            opening = partial(open_cycle, depth_scale_m=depth_scale, from_rig=from_rig)
+            lens, cycle = stack.enter_context(opening(cameras, robot, robot_file, pipeline.scene, confirm, seed))
         else:
-            lens, own_robot = stack.enter_context(open_devices(camera, pipeline.scene, seed, depth_scale, capture))
+            lens, own_robot = stack.enter_context(open_devices(cameras, pipeline.scene, seed, depth_scale))
         if not (cycle or own_robot):
             say("There is no robot, so nothing moves.")
-            if pipeline.scene.skill.sense_size:
+            if pipeline.scene.grasp:
                 say("The policy is told that the gripper is open, at the middle of its start.")
-            if learned and learned.origin == "rig" and lens.origin != "rig":
+            if learned_from == "rig" and lens.origin != "rig":
                 say("The translator learned from the rig, not from this camera. Train one on this camera's frames.")
         sinks = _open_sinks(stack, pipeline.scene, save, view)
         # Frames that the rig's robot moved by are the rig's, by whatever protocol they came.

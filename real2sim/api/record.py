@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from real2sim.api.wiring import DEFAULT_SCENE, ROBOT_FILE, open_cycle, open_devices, require_robot
+from real2sim.api.wiring import DEFAULT_SCENE, ROBOT_FILE, CameraSource, open_cycle, open_devices, require_robot
 from real2sim.core.errors import require_positive, require_seed
 from real2sim.core.progress import progress
 
@@ -29,6 +29,7 @@ def record(
     confirm: bool = False,
     view: bool = False,
     seed: int = 0,
+    depth_scale: float | None = None,
 ) -> dict[str, Any]:
     """Collect unlabelled frames for the translator.
 
@@ -43,6 +44,7 @@ def record(
     :param confirm: ask before each move of --robot.
     :param view: show the frames in Rerun.
     :param seed: picks the path.
+    :param depth_scale: metres per unit in the camera's depth. By default its own, else 0.001.
     """
     import numpy as np
 
@@ -59,13 +61,20 @@ def record(
     require_positive(frames=frames)
     require_seed(seed)
     require_robot(robot, reset=reset, confirm=confirm)
-    started_s, cell, rng, reset_cell = time.monotonic(), load_scene(scene), np.random.default_rng(seed), Reset(reset)
+    started_s, cell, rng, reset_cell = (
+        time.monotonic(),
+        load_scene(scene).by_camera()[0],
+        np.random.default_rng(seed),
+        Reset(reset),
+    )
     with signals_interrupt(), ExitStack() as stack:
         cycle = own_robot = None
         if robot:
-            lens, cycle = stack.enter_context(open_cycle(camera, robot, robot_file, cell, confirm, seed))
+            lens, cycle = stack.enter_context(
+                open_cycle([CameraSource(camera)], robot, robot_file, cell, confirm, seed, depth_scale_m=depth_scale)
+            )
         else:
-            lens, own_robot = stack.enter_context(open_devices(camera, cell, seed, None))
+            lens, own_robot = stack.enter_context(open_devices([CameraSource(camera)], cell, seed, depth_scale))
         recording = RecordingWriter(Path(out), cycle.arm.camera.origin if cycle else lens.origin, locks_of(lens))
         sinks: list[Sink] = [partial(record_step, recording)]
         if view:

@@ -134,7 +134,8 @@ def train_cyclegan(
             if domains[0] == "sim" or domains[1] == "real":
                 raise InputError("--domains takes the real frames first and the sim frames second. Swap them.")
             real_path, sim_path = (find_domain(str(name)) for name in domains)
-            cell = load_scene(scene or DEFAULT_SCENE) if scene or not (real_path and sim_path) else None
+            has_scene = scene or not (real_path and sim_path)
+            cell = load_scene(scene or DEFAULT_SCENE).by_camera()[0] if has_scene else None
             if cell and (size or depth_range):
                 raise InputError("The scene sets the image's size and depth. Leave out --size and --depth-range.")
             wanted = dict(zip(("width", "height"), size or (), strict=False), depth_range_m=depth_range)

@@ -47,7 +47,7 @@ def train_policy(
     from real2sim.models import ranks
     from real2sim.models.checkpoint import PolicySpec
     from real2sim.models.device import choose_device
-    from real2sim.models.translator import Translator
+    from real2sim.models.pipeline import origin_of, translators_for
 
     with ranks.joined():
         with ranks.together():
@@ -65,10 +65,10 @@ def train_policy(
         from real2sim.sim.tasks import TRANSLATED_TASKS
 
         with ranks.together():
-            cell, weights, model = load_scene(scene), parse_tasks(tasks), None
+            cell, weights, models = load_scene(scene), parse_tasks(tasks), []
             require_solvable(cell)
             if any(task in weights for task in TRANSLATED_TASKS):
-                model = Translator.load(model_folder(translator, scene, "translator"))
+                models = translators_for(cell, model_folder(translator, scene, "translator"))
         steps, environments = train.whole_rollouts(steps or cell.policy_steps, environments)
         spec = PolicySpec(
             steps=steps,
@@ -79,8 +79,8 @@ def train_policy(
             task_weights=weights,
             environments=environments,
             minibatch=minibatch,
-            translator_sha256=model.sha256 if model else None,
-            origin=model.spec.origin if model else None,
+            translator_sha256=models[0].sha256 if models else None,
+            origin=origin_of(models),
         )
-        train.train_policy(out, spec, model, chosen, resume=resume)
+        train.train_policy(out, spec, models, chosen, resume=resume)
         return finished_run(out, PolicySpec, started_s)

@@ -1,9 +1,10 @@
 """Choices that several commands make in the same way."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from real2sim.core.errors import InputError
 from real2sim.core.launch import DeviceName
@@ -58,22 +59,41 @@ def load_pipeline(
     return pipeline
 
 
+class CameraSource(NamedTuple):
+    name: str  # As --camera takes it.
+    capture: "CaptureSettings | None" = None  # What a translator's frames were recorded with.
+
+
+@contextmanager
+def _open_cameras(
+    cameras: Sequence[CameraSource], scene: "Scene", depth_scale_m: float | None, timeout_s: float | None = None
+) -> Iterator["Camera"]:
+    from real2sim.deploy.camera_pair import CameraPair
+    from real2sim.deploy.cameras import open_camera
+
+    opening = partial(open_camera, timeout_s=timeout_s)
+    with ExitStack() as stack:
+        first, *second = (
+            stack.enter_context(opening(name, scene.control_hz, depth_scale_m, settings=capture))
+            for name, capture in cameras
+        )
+        yield CameraPair(first, *second) if second else first
+
+
 @contextmanager
 def open_devices(
-    camera: str, scene: "Scene", seed: int, depth_scale_m: float | None, capture: "CaptureSettings | None" = None
+    cameras: Sequence[CameraSource], scene: "Scene", seed: int, depth_scale_m: float | None
 ) -> Iterator[tuple["Camera", "Robot | None"]]:
     """The rig is a camera and a robot. Any other camera comes with no robot, so nothing moves."""
     from real2sim.core.devices import rig_seed
 
-    if (cell := rig_seed(camera)) is not None:
+    if (cell := rig_seed(cameras[0].name)) is not None:
         from real2sim.rig.cell import Rig
 
         rig = Rig(scene, cell, seed)
         yield rig, rig
     else:
-        from real2sim.deploy.cameras import open_camera
-
-        with open_camera(camera, scene.control_hz, depth_scale_m, settings=capture) as opened:
+        with _open_cameras(cameras, scene, depth_scale_m) as opened:
             yield opened, None
 
 
@@ -100,13 +120,15 @@ def _checked_robot_file(path: Path, scene: "Scene") -> "RobotFile":
     taught = read_robot_file(path)
     taught.require_check(scene)
     if (scene_file := path.parent / taught.scene).is_file():
-        taught.require_check(load_scene(scene_file))
+        taught.require_check(now := load_scene(scene_file))
+        if scene.second_camera and now.second_camera not in (None, scene.second_camera):
+            raise InputError(f"The second camera of {scene_file} is not that of the models. Record and train again.")
     return taught
 
 
 @contextmanager
 def open_cycle(
-    camera: str,
+    cameras: Sequence[CameraSource],
     robot: str,
     robot_file: Path,
     scene: "Scene",
@@ -114,7 +136,6 @@ def open_cycle(
     seed: int,
     *,
     depth_scale_m: float | None = None,
-    capture: "CaptureSettings | None" = None,
     from_rig: bool = False,
 ) -> Iterator[tuple["Camera", "Cycle"]]:
     """A live camera and a taught arm behind its guard, or the reason why it may not move.
@@ -123,12 +144,12 @@ def open_cycle(
     """
     from real2sim.deploy import operator
     from real2sim.deploy.arms import arm_identity, open_arm
-    from real2sim.deploy.cameras import open_camera
     from real2sim.deploy.cycle_skills import make_cycle
     from real2sim.deploy.guarded_arm import GuardedArm
     from real2sim.deploy.watch import SLOW_FRAME_S
 
-    require_live(camera)
+    for camera in cameras:
+        require_live(camera.name)
     taught = _checked_robot_file(Path(robot_file), scene)
     timeout_s = None if taught.cycle.settle_s is None else SLOW_FRAME_S
     with open_arm(robot) as arm:
@@ -138,5 +159,5 @@ def open_cycle(
                 "These models were made from the rig's frames, so they move only the rig. "
                 "Record this cell with `real2sim record --robot`, and train both again."
             )
-        with open_camera(camera, scene.control_hz, depth_scale_m, settings=capture, timeout_s=timeout_s) as lens:
+        with _open_cameras(cameras, scene, depth_scale_m, timeout_s) as lens:
             yield lens, make_cycle(GuardedArm(arm, lens, taught, scene, operator.confirm if confirm else None), seed)

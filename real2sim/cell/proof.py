@@ -28,7 +28,7 @@ def _insertion_fault(simulator: Simulator, world: InsertionWorld) -> str:
     skill, count = world.skill, len(simulator.steps)
     world.place(np.arange(count), np.tile([0, 0, skill.descent_m], (count, 1)), simulator.rng)
     steps = 10 + round(skill.success_depth_m / skill.descent_m)
-    if _successes(simulator, lambda: np.zeros((count, 2)), steps).any():
+    if _successes(simulator, lambda: skill.action_towards(np.zeros((count, 2))), steps).any():
         return (
             "A centred peg goes in, so it runs out of steps or meets something on its way. Raise step_limit, "
             "insertion.step_m or insertion.start_height_m, or lower insertion.start_radius_m."

@@ -21,6 +21,7 @@ class Frame:
     origin: Origin = "camera"  # A rig's frames are already the scene's pinhole image, whatever lens the scene has.
     misalignment: str = ""  # Why depth seems to come from another lens than colour, where its size does not show it.
     arrived_s: float | None = None  # When a live camera delivered it, by `time.monotonic`. None: it is from a file.
+    second: "Frame | None" = None  # The second camera's, in a scene that has one.
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Decision:
     seen: np.ndarray | None = None  # What the policy was given: the translation, if there is a translator.
     seen_depth_m: np.ndarray | None = None  # (H, W) float32, likewise.
     sees_target: bool | None = None  # Whether the translator finds the hole or the object. None: nothing looks for it.
+    remembers: bool = False  # It does not, but the action comes from a recent frame in which it did.
 
 
 class CameraLost(Exception):

@@ -12,6 +12,11 @@ from real2sim.core.skill import Skill
 # How far the tool may stray beyond the start cylinder before the guard holds it back.
 _WORKSPACE_MARGIN_M = 0.010
 _LONGEST_M = 0.5
+_MOST_FELT_N = 25
+
+
+def _with_full_descent(sideways: np.ndarray) -> np.ndarray:
+    return np.concatenate([sideways, np.ones_like(sideways[..., :1])], axis=-1)
 
 
 class Insertion(Skill):
@@ -24,17 +29,18 @@ class Insertion(Skill):
     hole_diameter_m: PositiveFloat  # Across its narrowest, if it is not round.
     lead_in_m: NonNegativeFloat = 0  # Until the tip is this deep, a chamfer of the peg or the hole can touch.
     step_m: PositiveFloat  # Sideways displacement at an action of 1.
-    descent_m: PositiveFloat  # Downward displacement in every step.
+    descent_m: PositiveFloat  # Downward displacement in every step, or at an action of 1 if it yields.
     success_depth_m: PositiveFloat
     start_radius_m: PositiveFloat
     start_height_m: tuple[PositiveFloat, PositiveFloat]
     grip_error_m: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]  # ± of the peg in the fingers.
     wrist_travel_m: PositiveFloat  # The arm never leads the tool by more, which bounds the contact force.
+    yields: bool = False  # The policy feels the force, and chooses the descent as well.
 
     @field_validator("*")
     @classmethod
     def _check_unit(cls, length_m: Any) -> Any:
-        if np.max(length_m) >= _LONGEST_M:
+        if not isinstance(length_m, bool) and np.max(length_m) >= _LONGEST_M:
             raise ValueError(f"{np.max(length_m):g} m is too long. Lengths are in metres: 1 mm is 0.001")
         return length_m
 
@@ -50,7 +56,7 @@ class Insertion(Skill):
 
     @property
     def action_size(self) -> int:
-        return 2
+        return 2 + self.yields
 
     @property
     def surface_m(self) -> float:
@@ -73,21 +79,23 @@ class Insertion(Skill):
         return self.random_starts_m(rng, 1)[0]
 
     def command(self, action: np.ndarray) -> Command:
-        """An action is x and y. The descent is constant."""
-        sideways_m = np.clip(np.asarray(action, np.float64), -1, 1) * self.step_m
-        return Command(np.concatenate([sideways_m, np.full((*sideways_m.shape[:-1], 1), -self.descent_m)], axis=-1))
+        """An action is x and y, and if it yields then the descent, which is otherwise constant."""
+        shares = np.clip(np.asarray(action, np.float64), -1, 1)
+        return Command((shares if self.yields else _with_full_descent(shares)) * self.max_step_m() * [1, 1, -1])
 
     def senses(self, state: RobotState) -> np.ndarray:
-        """None: the robot knows the hole's place too roughly for its own position to be of use."""
-        return np.empty((*state.tip_m.shape[:-1], 0), np.float32)
+        """The force, if it yields. The robot knows the hole's place too roughly for its own position to be of use."""
+        felt_n = state.force_n[..., : 3 * self.yields]
+        return np.arcsinh(felt_n.clip(-_MOST_FELT_N, _MOST_FELT_N)).astype(np.float32)  # A light touch matters most.
 
     def resting_state(self) -> RobotState:
         return RobotState(np.array([0, 0, np.mean(self.start_height_m)]), np.zeros(3))
 
     def action_towards(self, offset_m: np.ndarray) -> np.ndarray:
-        """The (..., 2) action that covers a sideways offset, or as much of it as one step can."""
+        """The action that covers a sideways offset, or as much of it as one step can, at the full descent."""
         action = offset_m[..., :2] / self.step_m
-        return action / np.maximum(1, np.abs(action).max(axis=-1, keepdims=True))
+        action = action / np.maximum(1, np.abs(action).max(axis=-1, keepdims=True))
+        return _with_full_descent(action) if self.yields else action
 
     def is_done(self, state: RobotState) -> np.ndarray:
         """Deep enough even for a peg that sits high in the fingers."""

@@ -3,17 +3,20 @@
 import hashlib
 import math
 from enum import IntEnum
-from typing import Annotated, Self, cast
+from typing import Annotated, Any, Self, cast
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+import numpy as np
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from real2sim.core.camera import CameraModel, ImageFormat
 from real2sim.core.grasp import Grasp
 from real2sim.core.insertion import Insertion
+from real2sim.core.memory import memory_size
 from real2sim.core.schema import Settings
 from real2sim.core.skill import Objects, Skill
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+UNSEEN_S = 1.0  # The guard ends an episode when the camera has not shown the target for this long.
 
 
 class Part(IntEnum):
@@ -69,10 +72,12 @@ class Scene(Settings):
     step_limit: PositiveInt
     max_force_n: PositiveFloat
     policy_steps: PositiveInt = 320_000  # How long a policy trains by default.
+    memory_steps: NonNegativeInt = 0  # How long a policy goes on from memory while its view is blocked.
     insertion: Insertion | None = None
     grasp: Grasp | None = None
     image: ImageFormat
     camera: CameraModel
+    second_camera: CameraModel | None = None
     parts: Parts
     randomization: Randomization = Randomization()
 
@@ -81,6 +86,37 @@ class Scene(Settings):
         if (self.insertion is None) == (self.grasp is None):
             raise ValueError("give exactly one of the tables [insertion] and [grasp]")
         return self
+
+    @model_validator(mode="after")
+    def _check_memory(self) -> Self:
+        if self.memory_steps > UNSEEN_S * self.control_hz:
+            raise ValueError(f"memory_steps may last {UNSEEN_S:g} s at most, since the guard then stops the arm")
+        return self
+
+    @model_validator(mode="after")
+    def _check_second_camera(self) -> Self:
+        if self.second_camera and self.image.has_depth:
+            raise ValueError("second_camera is for RGB scenes. Leave it out, or leave out image.depth_range_m")
+        return self
+
+    @property
+    def cameras(self) -> tuple[CameraModel, ...]:
+        """A policy's image has their pictures one below the other."""
+        return (self.camera, self.second_camera) if self.second_camera else (self.camera,)
+
+    def by_camera(self) -> list["Scene"]:
+        """The scene as each camera alone sees it. Each has its own recording and translator."""
+        return [self.model_copy(update={"camera": camera, "second_camera": None}) for camera in self.cameras]
+
+    @property
+    def sense_size(self) -> int:
+        """How many numbers a policy is told besides the image: the skill's senses, and then its memory's."""
+        return self.skill.sense_size + (memory_size(self.skill) if self.memory_steps else 0)
+
+    def resting_senses(self) -> np.ndarray:
+        """(sense_size,) float32, of a robot that has not moved yet."""
+        senses = self.skill.senses(self.skill.resting_state())
+        return np.pad(senses, (0, self.sense_size - len(senses)))
 
     @property
     def skill(self) -> Skill:
@@ -96,9 +132,11 @@ class Scene(Settings):
         return math.dist(self.camera.look_at_m, self.camera.position_m) * self.image.width / self.camera.focal_px[0]
 
     def differences(self, other: "Scene") -> list[str]:
-        """The settings that keep a model of one scene from working in the other."""
-        harmless = {"name", "randomization", "step_limit", "max_force_n", "policy_steps"}
-        return [key for key, value in self if key not in harmless and value != getattr(other, key)]
+        """The settings that keep a translator of one scene from working in the other."""
+        unseen = "name", "randomization", "step_limit", "max_force_n", "policy_steps", "memory_steps", "second_camera"
+        harmless: dict[str, Any] = dict.fromkeys(unseen, True) | {"insertion": {"yields"}}
+        ours, theirs = self.model_dump(exclude=harmless), other.model_dump(exclude=harmless)
+        return [key for key in ours if ours[key] != theirs[key]]
 
     def fingerprint(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]

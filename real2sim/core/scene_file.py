@@ -114,7 +114,8 @@ def _unknown_names(scene: Scene) -> Iterator[Fault]:
     includes = [content for name, content in scene.files.items() if name.lower().endswith((".xml", ".mjcf"))]
     roots = [ElementTree.fromstring(text) for text in includes] + [ElementTree.fromstring(scene.mjcf)]
     wanted = [(("parts", role), "material", names) for role, names in scene.parts]
-    wanted.append((("camera", "body"), "body", [scene.camera.body]))
+    for key, camera in zip(("camera", "second_camera"), scene.cameras, strict=False):
+        wanted.append(((key, "body"), "body", [camera.body]))
     wanted += [(("grasp", key), "body", names) for key, names in scene.grasp or () if key.endswith("objects")]
     for keys, kind, names in wanted:
         known = [name for root in roots for element in root.iter(kind) if (name := element.get("name"))]
@@ -122,9 +123,18 @@ def _unknown_names(scene: Scene) -> Iterator[Fault]:
             yield keys, f"the MJCF has no {kind} named '{name}'. {suggestion(name, known)}"
 
 
+def _second_camera(path: Path, name: str, built_in: Mapping[str, Path]) -> Any:
+    """It has a scene file of its own, so that calibrating, aligning and recording know only one camera."""
+    if not (other := path.parent / name.replace("\\", "/")).is_file():
+        raise InputError(f"{path}: second_camera names {other}, and there is no such file. Give that camera's scene.")
+    return _read_values(other, built_in)[0].get("camera", {})
+
+
 def read_scene(path: Path, built_in: Mapping[str, Path]) -> Scene:
     """A scene without a `name` takes the file's. One that is `based_on` a built-in scene takes the rest from it."""
     values, text = _read_values(path, built_in)
+    if isinstance(name := values.get("second_camera"), str):
+        values["second_camera"] = _second_camera(path, name, built_in)
     scene = parse_settings(Scene, {"name": path.stem} | values, path, partial(_line_of, text))
     if faults := list(_unknown_names(scene)):
         raise refusal(path, faults, partial(_line_of, text))

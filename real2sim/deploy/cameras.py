@@ -8,6 +8,7 @@ from real2sim.core.devices import Camera, CameraLost, Frame
 from real2sim.core.errors import InputError
 from real2sim.core.progress import say
 from real2sim.core.urls import has_unclear_login, is_url, redacted
+from real2sim.deploy.camera_pair import CameraPair
 from real2sim.deploy.mjpeg import open_mjpeg
 from real2sim.deploy.newest import FRAME_TIMEOUT_S
 from real2sim.deploy.realsense import open_realsense
@@ -56,6 +57,7 @@ class LiveCamera:
 
 def locks_of(camera: Camera) -> Locks | None:
     """What to store with this camera's frames: `RecordingWriter(folder, camera.origin, locks_of(camera))`."""
+    camera = camera.first if isinstance(camera, CameraPair) else camera
     return camera.locks if isinstance(camera, LiveCamera) else None
 
 

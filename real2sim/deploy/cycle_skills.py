@@ -60,7 +60,12 @@ class InsertionCycle(Cycle):
     def engage(self) -> Reading:
         # Small slips add up over cycles. The estimate is too high, but a peg that has slipped also lands deeper.
         self._slip_m, self._last = min(self._slip_m, self._pressed_depth_m), None
-        return super().engage()
+        reading = super().engage()
+        if self._skill.sense_size and reading.force_n is None:
+            raise InputError(
+                "This scene's policy yields to the force, and the robot reports none. Train one that does not."
+            )
+        return reading
 
     def _renew(self) -> None:
         if self.arm.closed is False and self.arm.rest(FINGERS_S, close=True).arm.holding is False:

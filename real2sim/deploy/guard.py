@@ -13,9 +13,8 @@ import numpy as np
 
 from real2sim.core.arm import ArmLost, ArmRefused
 from real2sim.core.devices import CameraLost, Command, Decision, RobotState
-from real2sim.core.scene import Scene
+from real2sim.core.scene import UNSEEN_S, Scene
 
-_UNSEEN_S = 1.0
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -94,6 +93,8 @@ class Guard:
             return command
         if self._unseen_since_s is None:
             self._unseen_since_s = time_s
-        if time_s - self._unseen_since_s > _UNSEEN_S - 1e-6:
-            raise GuardStop("target_lost", f"the camera has not shown the target for {_UNSEEN_S:g} s")
+        if time_s - self._unseen_since_s > UNSEEN_S - 1e-6:
+            raise GuardStop("target_lost", f"the camera has not shown the target for {UNSEEN_S:g} s")
+        if decision.remembers:
+            return command
         return Command(np.zeros(3), 0.0, None if command.close is None else state.closed)

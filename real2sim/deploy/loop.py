@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from real2sim.core.scene import Scene
 from real2sim.deploy.guard import Guard, GuardStop, stopping
 
 Controller = Callable[[Frame, RobotState | None], Decision]
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """A controller that must not carry one episode's frames into the next."""
+
+    def forget(self) -> None: ...
 
 
 class Clock(Protocol):
@@ -113,6 +120,8 @@ def run_episode(
     :param is_done: in place of the skill's own end condition.
     """
     episode, guard, is_done = Episode(), Guard(scene), is_done or scene.skill.is_done
+    if isinstance(controller, Remembering):
+        controller.forget()
     with nullcontext() if camera.origin == "rig" else _short_collections(), episode.guarding(robot):
         if robot:
             robot.reset()

@@ -18,8 +18,12 @@ _FROZEN_REPEATS = 3  # Fewer can come from a camera's delay, or from one that do
 _SLOW_LOOK_S = 2.0  # Between looks during a scripted move, where a frame is costly.
 
 
-def _same(one: np.ndarray | None, other: np.ndarray | None) -> bool:
-    return one is not None and other is not None and np.array_equal(one, other)
+def _repeats(frame: Frame, last: Frame) -> bool:
+    """Whether any one of its pictures does."""
+    pairs = (frame.rgb, last.rgb), (frame.depth_m, last.depth_m)
+    if any(one is not None and other is not None and np.array_equal(one, other) for one, other in pairs):
+        return True
+    return frame.second is not None and last.second is not None and _repeats(frame.second, last.second)
 
 
 class CameraWatch:
@@ -41,7 +45,8 @@ class CameraWatch:
 
     def read(self) -> Frame:
         if self.origin == "rig":
-            return replace(self._since(self._rests_s), origin="rig")
+            frame = self._since(self._rests_s)
+            return replace(frame, origin="rig", second=frame.second and replace(frame.second, origin="rig"))
         if self._settle_s is None:
             return self._since(self._clock.monotonic() - self._most_age_s)
         sleep_until(self._clock, self._rests_s + self._settle_s)
@@ -67,7 +72,7 @@ class CameraWatch:
             frame = self._camera.read()
             if frame is None or frame.arrived_s is None:
                 raise InputError("A robot moves only with a live camera, and this is a file. Leave out --robot.")
-            if (last := self._last) and (_same(frame.rgb, last.rgb) or _same(frame.depth_m, last.depth_m)):
+            if self._last and _repeats(frame, self._last):
                 self._repeats += self._moved
             else:
                 self._repeats = 0

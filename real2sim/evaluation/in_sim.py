@@ -43,7 +43,7 @@ def evaluate_in_sim(
         for task in tasks:
             count = min(episodes, _MOST_ENVIRONMENTS)
             env = TaskMixEnv(
-                pipeline.scene, {task: 1}, count, pipeline.translator, objects=objects, device=pipeline.device
+                pipeline.scene, {task: 1}, count, pipeline.translators, objects=objects, device=pipeline.device
             )
             # Training seeds its episodes with a single number, so no evaluation repeats them.
             env.simulator.rng = np.random.default_rng([seed, task, 1])

@@ -36,7 +36,7 @@ def _outlines(parts: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 
 def _commands(pipeline: Pipeline, translated: Images) -> list[Command]:
     skill, count = pipeline.scene.skill, len(translated["rgb"])
-    senses = np.tile(skill.senses(skill.resting_state()), (count, 1))
+    senses = np.tile(pipeline.scene.resting_senses(), (count, 1))
     return [skill.command(action) for action in pipeline.actions(translated | {"robot": senses})]
 
 
@@ -52,7 +52,8 @@ def _note(exam: Examination, index: int) -> str:
 def _real_cards(
     translator: Translator, names: list[str], real: Images, exam: Examination, pipeline: Pipeline | None
 ) -> Iterator[Card]:
-    commands = _commands(pipeline, exam.translated) if pipeline else None
+    has_actions = pipeline and not pipeline.scene.second_camera  # These frames are of one camera.
+    commands = _commands(pipeline, exam.translated) if pipeline and has_actions else None
     badness = np.where(exam.lost, np.inf, np.nan_to_num(exam.distances_px, nan=1e9))
     for index in np.argsort(-badness, kind="stable"):
         there = {key: value[index : index + 1] for key, value in exam.translated.items()}

@@ -58,9 +58,10 @@ class Actor(nn.Module):
 
     def __init__(self, scene: Scene, network: Network) -> None:
         super().__init__()
-        image, design, sense_size = scene.image, _DESIGNS[network], scene.skill.sense_size
+        image, design, sense_size = scene.image, _DESIGNS[network], scene.sense_size
         convolutions = nn.Sequential(*design.convolutions(image.channels), nn.Flatten())
-        flat_size = convolutions.eval()(torch.zeros(1, image.channels, image.height, image.width)).shape[1]
+        blank = torch.zeros(1, image.channels, len(scene.cameras) * image.height, image.width)
+        flat_size = convolutions.eval()(blank).shape[1]
         self.encoder = nn.Sequential(*convolutions, nn.Linear(flat_size, design.image_features), nn.ReLU())
         self.senses = Normalizer(sense_size) if sense_size else None
         widths = (design.image_features + sense_size, *(design.mixing_widths if sense_size else ()))

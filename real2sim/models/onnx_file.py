@@ -70,7 +70,7 @@ class _Graph(nn.Module):
 
 def _examples(pipeline: Pipeline, size_px: Size, depth_size_px: Size) -> Iterator[dict[str, np.ndarray]]:
     """Inputs for the model: grainy blotches, depth with holes, and robots near the start."""
-    rng, image, skill = np.random.default_rng(0), pipeline.scene.image, pipeline.scene.skill
+    rng, image = np.random.default_rng(0), pipeline.scene.image
 
     def blotches(channels: int, size_px: Size) -> np.ndarray:
         smooth = resized(torch.from_numpy(rng.random((1, channels, 9, 12), np.float32)), size_px)
@@ -82,9 +82,8 @@ def _examples(pipeline: Pipeline, size_px: Size, depth_size_px: Size) -> Iterato
         if image.depth_range_m:
             (near_m, far_m), (distance, solidity) = image.depth_range_m, np.moveaxis(blotches(2, depth_size_px), 3, 0)
             inputs["depth_m"] = (near_m + distance * (far_m - near_m)) * (solidity > 0.2)
-        if skill.sense_size:
-            jitter = rng.normal(0, 0.02, (1, skill.sense_size)).astype(np.float32)
-            inputs["robot"] = skill.senses(skill.resting_state()) + jitter
+        if len(senses := pipeline.scene.resting_senses()):
+            inputs["robot"] = senses + rng.normal(0, 0.02, (1, len(senses))).astype(np.float32)
         yield inputs
 
 

@@ -3,13 +3,14 @@
 from copy import deepcopy
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from real2sim.core.camera import random_in_ball, random_mount_errors
 from real2sim.core.devices import Command, Frame, Origin, RobotState
 from real2sim.core.errors import require_seed
 from real2sim.core.scene import Scene
-from real2sim.rig.disturbance import Disturbance, disturbance_kinds
+from real2sim.rig.disturbance import BLOCKED, MOUNT, Disturbance, disturbance_kinds
 from real2sim.rig.sensor import Sensor
 from real2sim.rig.tracer import Tracer
 from real2sim.sim.model import find_id
@@ -42,6 +43,7 @@ class Rig:
         shift_m = _WRIST_SHIFT_M if self.world.model.body_weldid[self._camera_body] else _FIXED_SHIFT_M
         mount_error = random_mount_errors(cell_rng, 1, shift_m, _MOUNT_TURN_DEG)[0]
         self._camera_to_body = scene.camera.camera_to_body() @ mount_error
+        self._knock, self._blockings = np.eye(4), iter(list[np.ndarray | None]())
         gain = np.append(cell_rng.uniform(0.9, 1.1, 2), cell_rng.uniform(0.97, 1.03))
         self._servo = Servo(1)
         self._servo.reset(_ONLY, gain, lag=cell_rng.uniform(0.1, 0.3), delay=0)
@@ -49,12 +51,15 @@ class Rig:
         self._scene, self._furnishing_rng, self._kinds = scene, deepcopy(cell_rng), frozenset[str]()
         self._tracer = Tracer(scene, self.world, cell_rng)
 
-        self._seeds = seed, 0
+        self._seeds, self._second = (seed, 0), None
         self.episode = 0  # The number of the one that `reset` starts next.
         self.reset()
-        self.sensor = Sensor(self.trace(self.body_to_world(), self._rng)[0], cell_rng)
+        first_radiance = self.trace(self.body_to_world(), self._rng)[0]
+        self.sensor, self._usual_radiance = Sensor(first_radiance, cell_rng), first_radiance.mean()
         self._seeds, self.episode = (seed, episode_seed), 0
         self._kinds = disturbance_kinds(disturb)  # Only now, so that the exposure is that of the recording.
+        if scene.second_camera:  # The same cell. Only its camera is used.
+            self._second = Rig(scene.by_camera()[1], seed, episode_seed, disturb)
 
     def body_to_world(self) -> np.ndarray:
         """(bodies, 4, 4), as they are now."""
@@ -62,18 +67,34 @@ class Rig:
 
     def trace(self, body_to_world: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
         """The light and the depth that reach the sensor."""
-        camera_to_world = body_to_world[self._camera_body] @ self._camera_to_body
+        camera_to_world = body_to_world[self._camera_body] @ self._camera_to_body @ self._knock
         return self._tracer.trace(body_to_world, camera_to_world, int(rng.integers(2**31)))
 
     def read(self) -> Frame:
-        return self.sensor.expose(*self.trace(self.body_to_world(), self._rng), self._rng)
+        frame = self._photograph(body_to_world := self.body_to_world(), self._rng)
+        return replace(frame, second=self._second._photograph(body_to_world, self._rng)) if self._second else frame
+
+    def _photograph(self, body_to_world: np.ndarray, rng: np.random.Generator) -> Frame:
+        if (corners := next(self._blockings, None)) is None:
+            return self.sensor.expose(*self.trace(body_to_world, rng), rng)
+        image = self._scene.image
+        radiance = cv2.resize((corners * self._usual_radiance).astype(np.float32), (image.width, image.height))
+        no_readings_m = np.zeros(radiance.shape[:2], np.float32) if image.has_depth else None
+        return self.sensor.expose(radiance, no_readings_m, rng)
 
     def reset(self) -> None:
         # Each episode has its own generator, so that every policy meets the same starts.
         self._rng = np.random.default_rng([*self._seeds, self.episode])
         if self._kinds:
             disturbance = Disturbance(self._kinds, np.random.default_rng([*self._seeds, self.episode, 1]))
-            self._tracer = Tracer(self._scene, self.world, deepcopy(self._furnishing_rng), disturbance)
+            if self._kinds - {MOUNT, BLOCKED}:
+                self._tracer = Tracer(self._scene, self.world, deepcopy(self._furnishing_rng), disturbance)
+            if MOUNT in disturbance:
+                self._knock = disturbance.knock()
+            self._blockings = disturbance.blockings()
+        if self._second:
+            self._second.episode = self.episode
+            self._second.reset()
         self.episode += 1
         self.world.start(_ONLY, self._rng, easy=np.array([False]), imperfect=np.array([True]))
         self.stop()
