@@ -78,7 +78,7 @@ def take_side_by_side(chains: list[list[Measurement]], jobs: int, device: Device
 
 def rig_translator(scene: str, out: Path, device: DeviceName) -> Path:
     """Its folder. The rig is recorded and a translator trained, unless OUT has one."""
-    folder = (out / f"{scene}-models").absolute()
+    folder = (out / f"{Path(scene).stem}-models").absolute()
 
     def record_and_train() -> Result:
         shutil.rmtree(folder, ignore_errors=True)
@@ -86,7 +86,7 @@ def rig_translator(scene: str, out: Path, device: DeviceName) -> Path:
         flags = "--domains", folder / "real", "sim", "--device", device, "--out", folder / "translator"
         return run_command("train-cyclegan", "--scene", scene, *flags)
 
-    kept(out / f"translator-{scene}.json", record_and_train)
+    kept(out / f"translator-{Path(scene).stem}.json", record_and_train)
     return folder / "translator"
 
 
