@@ -65,7 +65,7 @@ def test_what_cannot_work_is_refused_and_leaves_nothing(tmp_path):
     assert not (tmp_path / "cell").exists()
 
 
-def test_a_glb_stands_on_y_and_a_wide_object_is_refused():
+def test_a_glb_stands_on_y_and_a_wide_or_narrow_object_is_refused():
     trimesh.creation.box([0.03, 0.05, 0.035]).export("block.glb")
     assert load_scene(new("grasp", object=("block.glb",), out="cell")["scene"]).grasp.tallest_m == pytest.approx(
         0.05, abs=0.0011
@@ -73,6 +73,9 @@ def test_a_glb_stands_on_y_and_a_wide_object_is_refused():
     trimesh.creation.box([120, 120, 30]).export("wide.stl")
     with pytest.raises(InputError, match="too wide"):
         new("grasp", object=("wide.stl",), out="other")
+    trimesh.creation.box([16, 16, 50]).export("narrow.stl")
+    with pytest.raises(InputError, match="16 x 16 x 50 mm: probably too narrow"):
+        new("grasp", object=("narrow.stl",), out="other", focal=200)
 
 
 def prism(outline, low_mm, high_mm):

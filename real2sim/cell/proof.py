@@ -14,6 +14,7 @@ from real2sim.sim.simulator import Simulator
 
 _EPISODES = 32
 _LEAST_SUCCESS = 0.75
+_NARROWEST_OBJECT_M = 0.035  # MuJoCo's contacts are softer the lighter an object is, and stiffer ones are unstable.
 
 
 def _successes(simulator: Simulator, act: Callable[[], np.ndarray], steps: int) -> np.ndarray:
@@ -51,8 +52,13 @@ def _grasp_fault(world: GraspWorld, name: str) -> str:
             f"'{name}' is {size}: too wide for the gripper, which opens {1000 * opening_m:g} mm and meets it at any "
             "yaw. Stand it on a smaller side."
         )
+    if size_m[:2].min() < _NARROWEST_OBJECT_M:
+        return (
+            f"'{name}' is {size}: probably too narrow. The simulated fingers can sink into a light object under "
+            f"{1000 * _NARROWEST_OBJECT_M:g} mm wide. Stand it on a larger side."
+        )
     return (
-        f"'{name}' is {size} and weighs {model.body(name).mass[0]:.2g} kg. It may be too thin, flat or heavy to hold, "
+        f"'{name}' is {size} and weighs {model.body(name).mass[0]:.2g} kg. It may be too flat or heavy to hold, "
         "or fall over: stand it on another side. If it is none of these, raise step_limit."
     )
 
