@@ -7,13 +7,15 @@ import cv2
 import numpy as np
 
 from real2sim.core.scene import Scene
+from real2sim.core.sharing import in_turns
 from real2sim.sim.render.layout import Array, on_gpu
-from real2sim.sim.render.raster import kernel, piece, step
+from real2sim.sim.render.raster import Triple, kernel, piece, step
 
 f32 = np.float32
 # The most of each, as a share of the distance that the camera works at.
 _BASELINE, _RIPPLE, _GRAIN, _SCALE_ERROR = 0.1, 0.004, 0.002, 0.005
 _EDGE = 0.03  # A step of this share of the depth.
+_SHADOWED = f32(1e30)
 # Columns of a frame's sensor. The first four say where its noise is cut from `noise_fields`.
 WHITE_ROW, SMOOTH_ROW, HERE, THERE, DISPARITY, SCALE, RIPPLE, GRAIN, HOLE_LEVEL, EDGE_LEVEL, SIDE, FLYING = range(12)
 EXACT = 0  # The SIDE of a sensor that changes nothing. Otherwise the projector is on the side 1 or -1.
@@ -49,42 +51,67 @@ def _projector_px(column: np.uint64, z_m: np.float32, side: np.float32, disparit
     return side * f32(np.int32(column)) + disparity_px_m / (z_m if z_m > 0 else f32(-1e-6))
 
 
+@piece
+def _mark_shadows(exact_m: Array, seen_px: Array, side: np.float32, disparity_px_m: np.float32) -> None:
+    """Fill a row of `seen_px`, with _SHADOWED where the projector does not reach."""
+    width = len(exact_m)
+    for column in range(width):
+        seen_px[np.uint64(column)] = _projector_px(np.uint64(column), exact_m[np.uint64(column)], side, disparity_px_m)
+    # Only the last loop needs the pixels in order, and is not vectorised. So it keeps to where shadows start.
+    low, high = np.int32(width), np.int32(0)
+    for column in range(width - 1):
+        falls = side * (seen_px[np.uint64(column + 1)] - seen_px[np.uint64(column)]) < 0
+        low, high = min(low, np.int32(column if falls else width)), max(high, np.int32(column + 1 if falls else 0))
+    if high == 0:
+        return
+    first, onward, count = (int(low), 1, width - int(low)) if side > 0 else (int(high), -1, int(high) + 1)
+    lit_from_px = f32(-1e9)
+    for done in range(count):
+        at = np.uint64(first + onward * done)
+        is_shadowed, lit_from_px = seen_px[at] < lit_from_px, max(lit_from_px, seen_px[at])
+        seen_px[at] = _SHADOWED if is_shadowed else f32(0)
+        if done > high - low and not is_shadowed:
+            return
+
+
+@piece
+def _reading(
+    z_m: np.float32, beside_m: np.float32, seen_px: np.float32, noise: Triple, sensor: tuple[np.float32, ...]
+) -> np.float32:
+    (speck, patch, wave), (scale, ripple, grain, hole_level, edge_level, flying) = noise, sensor
+    on_edge = (beside_m > 0) & (abs(beside_m - z_m) > f32(_EDGE) * z_m)
+    is_lost = (z_m <= 0) | (seen_px == _SHADOWED) | (patch > hole_level) | (on_edge & (patch > edge_level))
+    z_m += (beside_m - z_m) * min(max(speck * flying, f32(0)), f32(on_edge))
+    return f32(0) if is_lost else z_m * (scale + ripple * wave + grain * speck)
+
+
 @step
 def measure_row(exact_m: Array, out_m: Array, row: int, fields: Array, sensor: Array) -> None:
     """One row of an (H, W) image."""
     height, width = exact_m.shape
     exact, out, below = exact_m[row], out_m[row], exact_m[min(row + 1, height - 1)]
-    side, disparity_px_m, scale, flying = sensor[SIDE], sensor[DISPARITY], sensor[SCALE], sensor[FLYING]
+    side, disparity_px_m = sensor[SIDE], sensor[DISPARITY]
     if side == EXACT:
         for column in range(width):
             out[column] = exact[column]
         return
-    ripple, grain, hole_level, edge_level = sensor[RIPPLE], sensor[GRAIN], sensor[HOLE_LEVEL], sensor[EDGE_LEVEL]
+    _mark_shadows(exact, out, side, disparity_px_m)
+    levels = sensor[SCALE], sensor[RIPPLE], sensor[GRAIN], sensor[HOLE_LEVEL], sensor[EDGE_LEVEL], sensor[FLYING]
     white, smooth = fields[0, row + int(sensor[WHITE_ROW])], fields[1, row + int(sensor[SMOOTH_ROW])]
-    here, there = np.uint64(sensor[HERE]), np.uint64(sensor[THERE])
-    # Only the shadows need the pixels in order. The other loops have no branch, and are vectorised.
+    here, there, last = np.uint64(sensor[HERE]), np.uint64(sensor[THERE]), np.uint64(width - 1)
     for column in range(width - 1):
-        out[column] = below[column + 1]
-    out[width - 1] = below[width - 1]
-    for column in range(width):
         at = np.uint64(column)
-        z_m, beside_m, speck, patch = exact[at], out[at], white[here + at], smooth[there + at]
-        on_edge = (beside_m > 0) & (abs(beside_m - z_m) > f32(_EDGE) * z_m)
-        is_lost = (z_m <= 0) | (patch > hole_level) | (on_edge & (patch > edge_level))
-        z_m += (beside_m - z_m) * min(max(speck * flying, f32(0)), f32(on_edge))
-        out[at] = f32(0) if is_lost else z_m * (scale + ripple * smooth[here + at] + grain * speck)
-    lit_from_px = f32(-1e9)
-    for count in range(width):
-        at = np.uint64(count if side > 0 else width - 1 - count)
-        seen_px = _projector_px(at, exact[at], side, disparity_px_m)
-        if seen_px < lit_from_px:
-            out[at] = 0
-        lit_from_px = max(lit_from_px, seen_px)
+        noise = white[here + at], smooth[there + at], smooth[here + at]
+        out[at] = _reading(exact[at], below[at + np.uint64(1)], out[at], noise, levels)
+    noise = white[here + last], smooth[there + last], smooth[here + last]
+    out[last] = _reading(exact[last], below[last], out[last], noise, levels)
 
 
 @kernel
-def _measure_frames(exact_m: np.ndarray, out_m: np.ndarray, fields: np.ndarray, sensors: np.ndarray) -> None:
-    for frame in range(len(exact_m)):
+def _measure_frames(
+    first: int, stride: int, exact_m: np.ndarray, out_m: np.ndarray, fields: np.ndarray, sensors: np.ndarray
+) -> None:
+    for frame in range(first, len(exact_m), stride):
         exact, out, sensor = exact_m[frame], out_m[frame], sensors[frame]
         for row in range(len(exact)):
             measure_row(exact, out, row, fields, sensor)
@@ -102,7 +129,8 @@ def measure(exact_m: Array, out_m: Array, noisy: np.ndarray, rng: np.random.Gene
 
         measure_on_gpu(exact_m, out_m, sensors)
     else:
-        _measure_frames(exact_m, out_m, noise_fields(height, width), sensors)
+        arguments = exact_m, out_m, noise_fields(height, width), sensors
+        in_turns(lambda first, stride: _measure_frames(first, stride, *arguments), len(exact_m))
 
 
 def measured(exact_m: Array, rng: np.random.Generator, scene: Scene) -> Array:

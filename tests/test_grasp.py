@@ -12,7 +12,7 @@ from real2sim.core.devices import Command, RobotState
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Part, Scene
 from real2sim.evaluation.blind import blind_controller
-from real2sim.models.holes import without_holes
+from real2sim.models.holes import fill_holes, without_holes
 from real2sim.models.tensors import decode, encode
 from real2sim.rig.cell import Rig
 from real2sim.sim.depth_sensor import measured
@@ -213,6 +213,27 @@ def test_simulated_depth_has_holes_shadows_and_noise_and_fills_back_to_the_truth
     errors_m = without_holes({"depth_m": read_m})["depth_m"] - exact_m
     assert 0.002 < errors_m[:, :, :30].std() < 0.007
     assert abs(errors_m[:, :, :30].mean()) < 0.001
+
+
+def test_a_shadow_is_as_wide_as_the_disparity_and_may_reach_the_border(grasp):
+    exact_m = np.full((200, 100, 100), 2.0, np.float32)
+    exact_m[:, :, 2:20] = exact_m[:, :, 70:98] = 0.5
+    always_lost = (measured(exact_m, np.random.default_rng(0), grasp) == 0).all(axis=1)
+    assert not always_lost[:, 3:19].any() and not always_lost[:, 71:97].any()
+    assert always_lost[:, [0, 23, 66, 99]].mean(axis=0).min() > 0.35
+    widest_px = 0.117 * 190.6 * (1 / 0.5 - 1 / 2)  # The baseline is at most a tenth of the 1.17 m to the table.
+    assert always_lost[:, 20:70].sum(axis=1).max() == pytest.approx(widest_px, abs=2)
+
+
+@pytest.mark.parametrize("size_px", [(100, 100), (49, 67), (1, 5)])
+def test_a_batch_is_filled_as_a_live_frame_is(size_px):
+    rng = np.random.default_rng(0)
+    depth_m = rng.uniform(0.5, 2, (6, *size_px)).astype(np.float32)
+    depth_m *= rng.random(depth_m.shape) >= np.array([0, 0.05, 0.05, 0.6, 0.999, 1])[:, None, None]
+    depth_m[2, size_px[0] // 3 :, size_px[1] // 2 :] = 0
+    live_m = torch.from_numpy(depth_m)[:, None]
+    expected_m = fill_holes(live_m, live_m.sign())[:, 0]
+    np.testing.assert_allclose(without_holes({"depth_m": depth_m})["depth_m"], expected_m, atol=1e-5)
 
 
 def test_depth_reaches_the_networks_far_finer_than_8_bits(grasp):

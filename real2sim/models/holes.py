@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional
 
 _LEAST_WEIGHT = 1e-6
-_TOGETHER = 32  # Images at a time: enough for whole vectors, and few enough for the cache.
 
 
 def fill_holes(total_m: Tensor, weight: Tensor) -> Tensor:
@@ -24,22 +23,16 @@ def fill_holes(total_m: Tensor, weight: Tensor) -> Tensor:
     )
 
 
-def _filled_together(depth_m: Tensor) -> Tensor:
-    # As the channels of one image, since torch vectorises pooling and resizing across channels only.
-    channels_m = depth_m[None].contiguous(memory_format=torch.channels_last)
-    return fill_holes(channels_m, channels_m.sign())[0]
-
-
 def fill_in_place(depth_m: Tensor) -> None:
     """(N, H, W) images that are already at their final size, on any device."""
-    if not depth_m.is_cpu:
-        depth_m.copy_(_filled_together(depth_m))
+    if depth_m.is_cpu:
+        from real2sim.models.sparse_holes import fill_images  # The live loop starts sooner without numba.
+
+        fill_images(depth_m.numpy())
         return
-    images_m = depth_m.numpy()
-    holed = np.flatnonzero(images_m.min(axis=(1, 2)) == 0)
-    for start in range(0, len(holed), _TOGETHER):
-        some = holed[start : start + _TOGETHER]
-        images_m[some] = _filled_together(torch.from_numpy(images_m[some])).numpy()
+    # As the channels of one image, since torch vectorises pooling and resizing across channels only.
+    channels_m = depth_m[None].contiguous(memory_format=torch.channels_last)
+    depth_m.copy_(fill_holes(channels_m, channels_m.sign())[0])
 
 
 def without_holes(images: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
