@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from real2sim.sim.render import layout
-from real2sim.sim.render.blocks import ACROSS, DOWN, aligned, lowest_bit, read_row, write_rgb
+from real2sim.sim.render.blocks import ACROSS, DOWN, aligned, lowest_bit, prefetch, read_row, write_rgb
 from real2sim.sim.render.lanes import LANES, Number, bits, gather, read, single, where, whole, write
 from real2sim.sim.render.layout import Geometry, Shots, Textures
 from real2sim.sim.render.raster import (
@@ -45,8 +45,10 @@ f32 = np.float32
 _TILE_PX = BLOCK_PX * BLOCK_PX  # A tile is a square of LANES blocks.
 # For each block of a tile, the columns and rows of its pixels in the tile.
 _COLUMNS, _ROWS = ((BLOCK_PX * place[:, None] + place).ravel() for place in (ACROSS, DOWN))
+_SPREAD_LANES = 1, 7, 8, 14  # One in each row and column of a block.
 _UNLIT = -2
 _ALL = (1 << LANES) - 1
+_Pictures = tuple[np.ndarray, np.ndarray, np.ndarray]  # One image's flat RGB, depth and labels.
 
 
 class _Canvas(NamedTuple):
@@ -166,7 +168,7 @@ def _rasterise(
             _draw_tiles(canvas, _list_tiles(canvas.outlines, lanes, canvas.jobs), patch, f32(1 / lens[4]))
 
 
-@step
+@piece
 def _light(
     geometry: Geometry, table: np.ndarray, shots: Shots, image: int, lens: Lens, patch: int, planes: np.ndarray
 ) -> int:
@@ -178,14 +180,21 @@ def _light(
 
 @step
 def _paint(
-    geometry: Geometry, table: np.ndarray, shots: Shots, image: int, lens: Lens, top: int, canvas: _Canvas
+    geometry: Geometry,
+    bank: Textures,
+    shots: Shots,
+    image: int,
+    lens: Lens,
+    top: int,
+    canvas: _Canvas,
+    pictures: _Pictures,
 ) -> bool:
     """Fill the canvas's `colours` and `texels` for one strip. Returns whether any pixel has a texture.
 
     Each round paints one face in each block that has any pixels left.
     """
     seen, planes, textures, jobs, stride = canvas.seen, canvas.planes, canvas.texture, canvas.jobs, canvas.stride
-    first, count, textured = top // BLOCK_PX * stride, 0, False
+    table, first, count, textured = bank.table, top // BLOCK_PX * stride, 0, False
     for row in range(0, min(_TILE_PX, canvas.height - top), BLOCK_PX):
         for column in range(0, canvas.width, BLOCK_PX):
             jobs[np.uint64(count)], count = _job(_ALL, 0, column, row), count + 1
@@ -193,6 +202,10 @@ def _paint(
         for job in range(count):
             lanes, _, column, row = _parts(jobs[job])
             at = row // BLOCK_PX * stride + column * BLOCK_PX
+            # Each block fetches its share of the strip's output, or `_deliver` would wait for memory.
+            pixel = (top + row) * canvas.width + column * BLOCK_PX
+            prefetch(pictures[0], 3 * pixel)
+            prefetch(pictures[1], pixel)
             face = np.int64(np.uint32(seen[np.uint64(first + at + lowest_bit(lanes))]))
             its, patch, start = read(seen, (first + at,)) == face, face // LANES, planes_of(face)
             jobs[job] ^= bits(its)
@@ -203,6 +216,8 @@ def _paint(
             texels = whole(layout.WHITE_TEXEL)
             if textures[patch] != layout.NO_TEXTURE:
                 texels, textured = texel_at(planes, start, table, np.uint32(textures[patch]), x, y, z_m), True
+                for lane in _SPREAD_LANES:  # Random looks use more textures than the cache holds.
+                    prefetch(bank.texels, texels[lane])
             write(canvas.colours, (at,), where(its, colour_at(planes, start, x, y, z_m), read(canvas.colours, (at,))))
             write(canvas.texels, (at,), where(its, texels, read(canvas.texels, (at,))))
         count = _unfinished(jobs, count)
@@ -216,7 +231,7 @@ def _deliver(
     texels: np.ndarray,
     textured: bool,
     face_labels: np.ndarray,
-    pictures: tuple[np.ndarray, np.ndarray, np.ndarray],
+    pictures: _Pictures,
 ) -> None:
     """Tint one strip, and copy it to flat images. Each row spills over into the next, which then overwrites that."""
     (rgb, depth_m, labels), first = pictures, top // BLOCK_PX * canvas.stride
@@ -284,5 +299,5 @@ def draw_images(
         this = slice(image, image + 1)
         pictures = rgb[this].reshape(-1), depth_m[this].reshape(-1), labels[this].reshape(-1)
         for top in range(0, height, _TILE_PX):
-            textured = _paint(geometry, textures.table, shots, image, lens, top, canvas)
+            textured = _paint(geometry, textures, shots, image, lens, top, canvas, pictures)
             _deliver(canvas, top, textures.texels, textured, face_labels, pictures)

@@ -1,6 +1,6 @@
 """The CPU keeps an image as blocks of 4x4 pixels, one to a vector: (rows of blocks, columns of blocks, LANES).
 
-These are the ways in and out of that order that numba has no words for.
+These are the ways in and out of that order that numba has no words for, and a hint for the cache.
 """
 
 from typing import Any
@@ -30,6 +30,20 @@ def aligned(size: int, dtype: Any) -> np.ndarray:
 def lowest_bit(typing: Any, mask: Any) -> Any:
     """The place of the lowest bit that is set. There must be one."""
     return types.int64(types.int64), lambda _, builder, signature, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start an entry of a flat array on its way to the cache. An index outside the array does no harm."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        entry, flag = address(context, builder, array, values[0], [values[1]], ir.IntType(8)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [entry.type, flag, flag, flag])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [entry, flag(0), flag(2), flag(1)])  # For reading, into the second level, and as data.
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), build
 
 
 @intrinsic

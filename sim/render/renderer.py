@@ -2,18 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import mujoco
 import numpy as np
 
+from real2sim.core.sharing import in_turns
 from real2sim.sim.render.batch import draw_images
 from real2sim.sim.render.extract import read_geometry, read_lights, read_surfaces, read_textures
 from real2sim.sim.render.layout import Array, Looks, Views, on_gpu
 from real2sim.sim.render.shots import shots_of
 from real2sim.sim.shapes import drawn_geoms
-from real2sim.sim.threads import THREADS
 
 if TYPE_CHECKING:
     from real2sim.sim.render.gpu import GpuRasteriser
@@ -39,8 +38,6 @@ class Renderer:
         self._geometry, face_geom = read_geometry(model, geoms, geom_surface)
         self._textures = read_textures(model, projected_textures)
         self._clip_m = float(model.vis.map.znear * model.stat.extent), float(model.vis.map.zfar * model.stat.extent)
-        # Plain threads sleep between batches. numba's OpenMP threads would spin, and slow torch's down.
-        self._pool = ThreadPoolExecutor(THREADS)
         if geom_labels is None:
             geom_labels = np.append(np.arange(model.ngeom), -1)
         self._face_labels = geom_labels[np.append(face_geom, -1)].astype(np.int32)
@@ -82,12 +79,7 @@ class Renderer:
             np.empty((0, 0, 0), np.float32) if depth_m is None else depth_m,
             np.empty((0, 0, 0), np.int32) if labels is None else labels,
         )
-        # Images are dealt out in turn, so that a block of costly ones is shared.
-        threads = max(1, min(count, THREADS))
-        others = [self._pool.submit(draw_images, first, threads, *arguments) for first in range(1, threads)]
-        draw_images(0, threads, *arguments)
-        for share in others:
-            share.result()
+        in_turns(lambda first, stride: draw_images(first, stride, *arguments), count)
 
     @functools.cached_property
     def _gpu(self) -> "GpuRasteriser":

@@ -3,7 +3,7 @@
 import numpy as np
 
 from real2sim.sim.render import layout
-from real2sim.sim.render.lanes import LANES, Number, bits, double, floor, gather, single, sqrt, where, whole, write
+from real2sim.sim.render.lanes import LANES, Number, double, floor, gather, single, sqrt, where, whole, write
 from real2sim.sim.render.layout import Geometry
 from real2sim.sim.render.raster import (
     Triangle,
@@ -13,10 +13,8 @@ from real2sim.sim.render.raster import (
     barycentric_planes,
     dot,
     piece,
-    rotate,
     row3,
     stored,
-    transform,
 )
 
 f32 = np.float32
@@ -51,47 +49,87 @@ def _power(base: Number, exponent: np.float32) -> Number:
 
 
 @piece
-def _lit(
-    point_m: Triple,
-    normal: Triple,
-    poses: np.ndarray,
-    body: int,
-    surfaces: np.ndarray,
-    surface: int,
-    lights: np.ndarray,
-) -> Triple:
-    """The colour, 0 to 255, of a point on a body."""
-    point, normal = _in_single(transform(poses, body, point_m)), _in_single(rotate(poses, body, normal))
+def _turned(poses: np.ndarray, body: int, v: Triple) -> Triple:
+    """`rotate`, in float32: enough for light, at half the work."""
+    return (
+        dot((f32(poses[body, 0, 0]), f32(poses[body, 0, 1]), f32(poses[body, 0, 2])), v),
+        dot((f32(poses[body, 1, 0]), f32(poses[body, 1, 1]), f32(poses[body, 1, 2])), v),
+        dot((f32(poses[body, 2, 0]), f32(poses[body, 2, 1]), f32(poses[body, 2, 2])), v),
+    )
+
+
+@piece
+def _placed(point_m: Triple, normal: Triple, poses: np.ndarray, body: int) -> Triangle:
+    """A corner in the camera's frame: its place, its normal, and the direction from the camera."""
+    x, y, z = _turned(poses, body, point_m)
+    point = x + f32(poses[body, 0, 3]), y + f32(poses[body, 1, 3]), z + f32(poses[body, 2, 3])
+    return point, _turned(poses, body, normal), _unit(point)
+
+
+@piece
+def _lamp_ray(point: Triple, lights: np.ndarray, light: int) -> tuple[Triple, Number]:
+    """The direction and strength at a point of a light that has a place."""
+    source = row3(lights, light, layout.POSITION)
+    ray = point[0] - source[0], point[1] - source[1], point[2] - source[2]
+    distance, direction = sqrt(dot(ray, ray)), _unit(ray)
+    on_axis = dot(direction, row3(lights, light, layout.DIRECTION))
+    fading = dot(row3(lights, light, layout.ATTENUATION), (f32(1), distance, distance * distance))
+    strength = _power(max(on_axis, f32(0)), lights[light, layout.EXPONENT]) / fading
+    return direction, where(on_axis < lights[light, layout.COS_CUTOFF], f32(0), strength)
+
+
+@piece
+def _shine(corner: Triangle, direction: Triple, exponent: np.float32) -> Number:
+    _, normal, away = corner
+    cosine = -dot(normal, _unit((direction[0] + away[0], direction[1] + away[1], direction[2] + away[2])))
+    # Beyond this the highlight is under one grey level.
+    shines = (min(-dot(normal, direction), cosine) > f32(0)) & ((f32(1) - cosine) * exponent < f32(6))
+    return where(shines, _power(max(cosine, f32(0)), exponent), f32(0))
+
+
+@piece
+def _added(total: Triple, normal: Triple, ray: tuple[Triple, Number], shine: Number, terms: Triangle) -> Triple:
+    (direction, strength), (ambient, diffuse, highlight) = ray, terms
+    facing = max(-dot(normal, direction), f32(0))
+    return (
+        total[0] + strength * (ambient[0] + facing * diffuse[0] + shine * highlight[0]),
+        total[1] + strength * (ambient[1] + facing * diffuse[1] + shine * highlight[1]),
+        total[2] + strength * (ambient[2] + facing * diffuse[2] + shine * highlight[2]),
+    )
+
+
+@piece
+def _times(a: Triple, b: Triple) -> Triple:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
+
+
+@piece
+def _levels(colour: Triple) -> Triple:
+    return f32(255) * min(colour[0], f32(1)), f32(255) * min(colour[1], f32(1)), f32(255) * min(colour[2], f32(1))
+
+
+@piece
+def _lit(a: Triangle, b: Triangle, c: Triangle, surfaces: np.ndarray, surface: int, lights: np.ndarray) -> Triangle:
+    """The colours, 0 to 255, of three `_placed` corners. Side by side, each fills the others' waits for a root."""
     colour, glow = row3(surfaces, surface, layout.RGB), surfaces[surface, layout.EMISSION]
     specular, exponent = surfaces[surface, layout.SPECULAR], f32(128) * surfaces[surface, layout.SHININESS]
-    red, green, blue = single(glow * colour[0]), single(glow * colour[1]), single(glow * colour[2])
-    away = _unit(point)
+    at_a = at_b = at_c = _in_single(_times(colour, (glow, glow, glow)))
     for light in range(len(lights)):
-        ambient, diffuse = row3(lights, light, layout.AMBIENT), row3(lights, light, layout.DIFFUSE)
-        highlight, axis = row3(lights, light, layout.HIGHLIGHT), row3(lights, light, layout.DIRECTION)
+        ambient = _times(colour, row3(lights, light, layout.AMBIENT))
+        diffuse = _times(colour, row3(lights, light, layout.DIFFUSE))
+        highlight = _times((specular, specular, specular), row3(lights, light, layout.HIGHLIGHT))
         if dot(ambient, ambient) + dot(diffuse, diffuse) + dot(highlight, highlight) == 0:
             continue
-        direction, strength = _in_single(axis), single(1)
+        p = q = r = _in_single(row3(lights, light, layout.DIRECTION)), single(1)
         if not lights[light, layout.DIRECTIONAL]:
-            source = row3(lights, light, layout.POSITION)
-            ray = point[0] - source[0], point[1] - source[1], point[2] - source[2]
-            distance, direction = sqrt(dot(ray, ray)), _unit(ray)
-            on_axis = dot(direction, axis)
-            fading = dot(row3(lights, light, layout.ATTENUATION), (f32(1), distance, distance * distance))
-            strength = _power(max(on_axis, f32(0)), lights[light, layout.EXPONENT]) / fading
-            strength = where(on_axis < lights[light, layout.COS_CUTOFF], f32(0), strength)
-        facing, shine = max(-dot(normal, direction), f32(0)), single(0)
-        if specular * dot(highlight, highlight) > 0:
-            halfway = _unit((direction[0] + away[0], direction[1] + away[1], direction[2] + away[2]))
-            cosine = -dot(normal, halfway)
-            # Beyond this the highlight is under one grey level.
-            shines = (min(facing, cosine) > f32(0)) & ((f32(1) - cosine) * exponent < f32(6))
-            if bits(shines):
-                shine = where(shines, specular * _power(cosine, exponent), f32(0))
-        red = red + strength * (colour[0] * (ambient[0] + facing * diffuse[0]) + shine * highlight[0])
-        green = green + strength * (colour[1] * (ambient[1] + facing * diffuse[1]) + shine * highlight[1])
-        blue = blue + strength * (colour[2] * (ambient[2] + facing * diffuse[2]) + shine * highlight[2])
-    return f32(255) * min(red, f32(1)), f32(255) * min(green, f32(1)), f32(255) * min(blue, f32(1))
+            p, q, r = _lamp_ray(a[0], lights, light), _lamp_ray(b[0], lights, light), _lamp_ray(c[0], lights, light)
+        shines, terms = (single(0), single(0), single(0)), (ambient, diffuse, highlight)
+        if dot(highlight, highlight) > 0:
+            shines = _shine(a, p[0], exponent), _shine(b, q[0], exponent), _shine(c, r[0], exponent)
+        at_a = _added(at_a, a[1], p, shines[0], terms)
+        at_b = _added(at_b, b[1], q, shines[1], terms)
+        at_c = _added(at_c, c[1], r, shines[2], terms)
+    return _levels(at_a), _levels(at_b), _levels(at_c)
 
 
 @piece
@@ -139,10 +177,13 @@ def fit_planes(
         at_corner(points_m, patch, 1, lane),
         at_corner(points_m, patch, 2, lane),
     )
-    colours = (
-        _lit(a, at_corner(normals, patch, 0, lane), poses, body, surfaces, surface, lights),
-        _lit(b, at_corner(normals, patch, 1, lane), poses, body, surfaces, surface, lights),
-        _lit(c, at_corner(normals, patch, 2, lane), poses, body, surfaces, surface, lights),
+    colours = _lit(
+        _placed(a, at_corner(normals, patch, 0, lane), poses, body),
+        _placed(b, at_corner(normals, patch, 1, lane), poses, body),
+        _placed(c, at_corner(normals, patch, 2, lane), poses, body),
+        surfaces,
+        surface,
+        lights,
     )
     weights, texture = barycentric_planes(triangle), int(surfaces[surface, layout.TEXTURE])
     _fit(planes, start + _COLOUR, colours, weights)
