@@ -1,7 +1,7 @@
 """Rendering against MuJoCo's OpenGL, and grasp steps against robosuite."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import opengl_peer
@@ -59,6 +59,15 @@ def rendering(plan: Plan) -> Iterator[Row]:
             yield compare(f"{batch}, against stock", "frames/s", ours, "mujoco.Renderer as it comes", peer, None)
 
 
+def _timed_steps_per_second(step_s: Callable[[], float], seconds: float) -> float:
+    for _ in range(_SETTLING_STEPS):
+        step_s()
+    times_s: list[float] = []
+    while sum(times_s) < seconds or len(times_s) < _SETTLING_STEPS:
+        times_s.append(step_s())
+    return len(times_s) / sum(times_s)
+
+
 def _steps_per_second(environments: int, seconds: float) -> float:
     """Episodes as training has them: task 4, all its shapes, resets, depth noise and hole filling.
 
@@ -74,12 +83,25 @@ def _steps_per_second(environments: int, seconds: float) -> float:
         env.step(actions)
         return time.perf_counter() - started_s
 
-    for _ in range(_SETTLING_STEPS):
-        step_s()
-    times_s: list[float] = []
-    while sum(times_s) < seconds or len(times_s) < _SETTLING_STEPS:
-        times_s.append(step_s())
-    return environments * len(times_s) / sum(times_s)
+    return environments * _timed_steps_per_second(step_s, seconds)
+
+
+def _unseen_steps_per_second(environments: int, seconds: float) -> float:
+    """The same episodes, with no pictures or resets counted. Nearly all that is left is MuJoCo's `mj_step`."""
+    import numpy as np
+
+    from real2sim.sim.simulator import Simulator
+
+    simulator = Simulator(sized_scene("grasp").with_objects("training"), [4] * environments, seed=0)
+
+    def step_s() -> float:
+        actions, started_s = simulator.coach.teacher_actions(), time.perf_counter()
+        outcome = simulator.step(actions)
+        taken_s = time.perf_counter() - started_s
+        simulator.reset(np.flatnonzero(outcome.done))
+        return taken_s
+
+    return environments * _timed_steps_per_second(step_s, seconds)
 
 
 def grasping(plan: Plan) -> Iterator[Row]:
@@ -88,3 +110,6 @@ def grasping(plan: Plan) -> Iterator[Row]:
         ours = measure(_steps_per_second, environments, plan.seconds)
         name = f"Grasp steps with RGB-D images, batches of {environments:,}"
         yield compare(name, "steps/s", ours, "Stock robosuite Lift, a process per core", peer, 250)
+    ours = measure(_unseen_steps_per_second, _USUAL_ENVIRONMENTS, plan.seconds)
+    name = f"Grasp steps, the physics alone, batches of {_USUAL_ENVIRONMENTS:,}"
+    yield compare(name, "steps/s", ours, "The same, with its images", peer, None)

@@ -8,6 +8,7 @@ import numpy as np
 from real2sim.core.camera import rigid_transforms
 from real2sim.core.errors import InputError
 from real2sim.core.grasp import Grasp
+from real2sim.core.sharing import share_out
 from real2sim.kinematics.arm import Arm
 from real2sim.kinematics.tree import Tree
 from real2sim.sim.grasp_model import HAND_JOINTS
@@ -15,6 +16,7 @@ from real2sim.sim.model import find_id
 from real2sim.sim.shapes import geom_shape, geom_to_body
 
 OUT_OF_SIGHT_M = -100.0  # The height at which objects wait their turn.
+_STATES_PER_JOB = 512  # With fewer, threads would mostly wait for Python's lock.
 
 
 def resting_height_m(model: mujoco.MjModel, skill: Grasp, name: str) -> float:
@@ -73,4 +75,11 @@ class GraspDrawing:
         return qpos
 
     def body_to_world(self, simulated: np.ndarray, objects: np.ndarray) -> np.ndarray:
-        return self._tree.body_to_world(self.qpos(simulated, objects))
+        poses = np.empty((len(simulated), len(self._tree.parent), 4, 4))
+
+        def pose(_: int, first: int) -> None:
+            some = slice(first, first + _STATES_PER_JOB)
+            self._tree.body_to_world(self.qpos(simulated[some], objects[some]), poses[some])
+
+        share_out(pose, range(0, len(poses), _STATES_PER_JOB))
+        return poses

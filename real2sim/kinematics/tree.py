@@ -33,9 +33,9 @@ class Tree(NamedTuple):
         arrays = model.jnt_type, model.jnt_qposadr, model.jnt_axis, model.jnt_pos, model.qpos0
         return cls(model.body_parentid.copy(), poses, first_joint, *(array.copy() for array in arrays))
 
-    def body_to_world(self, qpos: np.ndarray) -> np.ndarray:
+    def body_to_world(self, qpos: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """(N, nq) to (N, B, 4, 4)."""
-        poses = np.empty((len(qpos), len(self.parent), 4, 4))
+        poses = np.empty((len(qpos), len(self.parent), 4, 4)) if out is None else out
         _pose_all(self, qpos, poses)
         return poses
 
