@@ -36,7 +36,7 @@ def _take_notes(notes, dies_at_step):
     def noting_finish(self, network):
         import cv2
 
-        from real2sim.sim.threads import THREADS
+        from real2sim.core.sharing import THREADS
 
         notes["threads"] = [torch.get_num_threads(), cv2.getNumThreads(), THREADS]
         notes["parts"] = {name: part.state_dict() for name, part in self._parts.items()}
