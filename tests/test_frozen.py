@@ -1,17 +1,22 @@
-"""The live loop's frozen networks, against torch's own layers."""
+"""The frozen networks of the live loop and of a translator, against torch's own layers."""
+
+import pickle
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from test_export import picture, random_models
 from torch import nn
 
+import real2sim
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
 from real2sim.models.actors import Actor
 from real2sim.models.frozen import frozen, torch_threads
 from real2sim.models.generators import SmallGenerator
 from real2sim.models.pipeline import Pipeline
+from real2sim.models.translator import Translator
 
 
 def shaken(network):
@@ -45,6 +50,27 @@ def test_every_actor_acts_the_same(grasp, network):
 def test_a_generator_translates_the_same(channels, residual, size):
     torch.manual_seed(0)
     assert_same(shaken(SmallGenerator(channels, residual=residual, masks=True)), torch.rand(1, channels, *size))
+
+
+@pytest.mark.parametrize("to", ["sim", "real"])
+def test_a_frame_translates_the_same_alone_as_in_a_batch_and_in_a_copy(grasp, monkeypatch, to):
+    translator = Translator.load(random_models(grasp, flip="vertical")[1])
+    depth_m = np.tile(np.linspace(*grasp.image.depth_range_m, 64, dtype=np.float32), (48, 1))
+    frames = [Frame(picture(64, 48, seed), depth_m) for seed in range(2)]
+    together = translator.translate_frames(frames, to)
+    monkeypatch.delattr(nn.Conv2d, "_conv_forward")  # Alone, none of torch's convolutions runs.
+    for frame, expected in zip(frames, together, strict=True):
+        (alone,) = translator.translate_frames([frame], to)
+        np.testing.assert_allclose(alone.rgb, expected.rgb, atol=1)
+        assert np.mean(alone.rgb != expected.rgb) < 0.001
+        np.testing.assert_allclose(alone.depth_m, expected.depth_m, atol=1e-5)
+        translator = pickle.loads(pickle.dumps(translator))
+
+
+def test_the_translate_command_loads_no_kernels_for_one_image(scene, monkeypatch):
+    Image.fromarray(picture(64, 48)).save("a.png")
+    monkeypatch.delattr("real2sim.models.translator.frozen")
+    assert real2sim.translate("a.png", translator=random_models(scene)[1], out="out")["frames"] == 1
 
 
 def test_a_nan_is_passed_on_for_the_guard_to_find(scene):

@@ -90,7 +90,9 @@ def frozen(network: M) -> M:
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
+    if (before := torch.get_num_threads()) == count:  # As on a pool's threads, which must leave the setting alone.
+        yield
+        return
     torch.set_num_threads(count)
     try:
         yield

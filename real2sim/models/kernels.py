@@ -18,6 +18,8 @@ from torch.nn import functional
 
 # A tile of sums stays in registers: this many channels of this many pixels. It fits those of AVX2 and of NEON too.
 _LANES, _PIXELS = 16, 6
+# AVX-512 has room for two groups of channels, and needs them to keep its multipliers busy.
+_PAIRS_GROUPS = bool(torch.cpu.get_capabilities().get("avx512_f"))
 
 
 def packed(weight: Tensor, bias: Tensor) -> np.ndarray:
@@ -28,23 +30,29 @@ def packed(weight: Tensor, bias: Tensor) -> np.ndarray:
 
 @intrinsic
 def _tile(
-    _: Any, source: Any, starts: Any, rows: Any, run: Any, row_step: Any, weights: Any, floor: Any, out: Any
+    _: Any, source: Any, starts: Any, rows: Any, run: Any, row_step: Any, groups: Any, floor: Any, out: Any
 ) -> tuple[Any, Callable[..., None]]:
-    """out[p, :lanes] = max(floor, weights[0] + window p @ weights[1:]). Numba's own loops would not keep a tile.
+    """out[p] begins with max(floor, weights[0] + window p @ weights[1:]), for each `weights` of the tuple `groups`.
 
-    Window p is `rows` runs of `run` numbers, `row_step` apart, from source[starts[p]] on.
+    Window p is `rows` runs of `run` numbers, `row_step` apart, from source[starts[p]] on. Numba's own loops would not
+    keep a tile in registers.
     """
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
-        source, starts, rows, run, row_step, weights, floor, out = (
+        source, starts, rows, run, row_step, _, floor, out = (
             context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
             for kind, value in zip(signature.args, arguments, strict=True)
         )
+        make_matrix = context.make_array(groups.dtype)
+        matrices = [make_matrix(context, builder, value) for value in cgutils.unpack_tuple(builder, arguments[5])]
         lanes, index = ir.VectorType(ir.FloatType(), _LANES), cgutils.intp_t
 
         def row_of(matrix: Any, row: ir.Value) -> ir.Value:
             offset_bytes = builder.mul(row, builder.extract_value(matrix.strides, 0))
             return cgutils.pointer_add(builder, matrix.data, offset_bytes, lanes.as_pointer())
+
+        def weights_at(row: ir.Value) -> list[ir.Value]:
+            return [builder.load(row_of(matrix, row), align=4) for matrix in matrices]
 
         def spread(number: ir.Value) -> ir.Value:
             first = builder.insert_element(lanes(None), number, index(0))
@@ -52,19 +60,23 @@ def _tile(
 
         firsts = [builder.load(builder.gep(starts.data, [index(pixel)])) for pixel in range(_PIXELS)]
         windows = [builder.gep(source.data, [first]) for first in firsts]
-        sums = [cgutils.alloca_once_value(builder, builder.load(row_of(weights, index(0)), align=4)) for _ in windows]
+        sums = [[cgutils.alloca_once_value(builder, bias) for bias in weights_at(index(0))] for _ in windows]
         with cgutils.for_range(builder, rows) as row, cgutils.for_range(builder, run) as along:
             tap = builder.add(builder.mul(row.index, run), along.index)
-            weight = builder.load(row_of(weights, builder.add(tap, index(1))), align=4)
+            weights = weights_at(builder.add(tap, index(1)))
             offset = builder.add(builder.mul(row.index, row_step), along.index)
-            for window, total in zip(windows, sums, strict=True):
-                product = builder.fmul(spread(builder.load(builder.gep(window, [offset]))), weight, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        for pixel, total in enumerate(map(builder.load, sums)):
-            below = builder.fcmp_ordered("<", total, spread(floor))  # A NaN is not, and so goes on to the guard.
-            builder.store(builder.select(below, spread(floor), total), row_of(out, index(pixel)), align=4)
+            for window, totals in zip(windows, sums, strict=True):
+                number = spread(builder.load(builder.gep(window, [offset])))
+                for weight, total in zip(weights, totals, strict=True):
+                    product = builder.fmul(number, weight, flags=["contract"])
+                    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        for pixel, totals in enumerate(sums):
+            for group, total in enumerate(map(builder.load, totals)):
+                below = builder.fcmp_ordered("<", total, spread(floor))  # A NaN is not, and so goes on to the guard.
+                place = builder.gep(row_of(out, index(pixel)), [index(group)])
+                builder.store(builder.select(below, spread(floor), total), place, align=4)
 
-    return types.void(source, starts, types.intp, types.intp, types.intp, weights, types.float32, out), emit
+    return types.void(source, starts, types.intp, types.intp, types.intp, groups, types.float32, out), emit
 
 
 @njit(cache=True, error_model="numpy")
@@ -90,11 +102,15 @@ def convolve(image: np.ndarray, weights: np.ndarray, size: int, stride: int, pad
         for x in range(columns):
             starts[y * columns + x] = (y * row_step + x * inputs) * stride
     out = np.empty((len(starts), len(weights) * _LANES), np.float32)
-    for group in range(len(weights)):
+    run = size * inputs
+    for group in range(0, len(weights), 1 + _PAIRS_GROUPS):
         for first in range(0, len(starts), _PIXELS):
             some, tile = starts[first:], out[first:, group * _LANES :]
-            # Numba gives the first argument itself.
-            _tile(source, some, size, size * inputs, row_step, weights[group], floor, tile)  # type: ignore[call-arg]
+            if _PAIRS_GROUPS and group + 1 < len(weights):  # Numba gives the first argument itself.
+                pair = weights[group], weights[group + 1]
+                _tile(source, some, size, run, row_step, pair, floor, tile)  # type: ignore[call-arg]
+            else:
+                _tile(source, some, size, run, row_step, (weights[group],), floor, tile)  # type: ignore[call-arg]
     return out[: rows * columns].reshape(rows, columns, out.shape[1])
 
 

@@ -1,10 +1,12 @@
 """A trained translator."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,8 +15,20 @@ from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
 from real2sim.core.scene import Scene
 from real2sim.models.checkpoint import TranslatorSpec, load_weights, read_spec
-from real2sim.models.generators import Domain, Generators
+from real2sim.models.frozen import frozen, torch_threads
+from real2sim.models.generators import Domain, Generators, SmallGenerator
 from real2sim.models.preparation import Preparation
+from real2sim.models.tensors import as_arrays
+
+_MOST_FROZEN_PIXELS = 160 * 160  # On more, torch's cost of a call matters less than its use of every core.
+
+
+def _suits_frozen(rgb: np.ndarray) -> bool:
+    count, height, width, _ = rgb.shape
+    is_one_small = count == 1 and height * width <= _MOST_FROZEN_PIXELS
+    # The kernels hold the GIL, and the odd last batch of a pool should not wait for numba to be imported.
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    return is_one_small and on_main_thread and not torch.is_autocast_enabled("cpu")
 
 
 @dataclass(frozen=True)
@@ -44,7 +58,20 @@ class Translator:
 
     def translate(self, images: Mapping[str, np.ndarray], to: Domain) -> dict[str, np.ndarray]:
         """A batch that is already at the translator's size: "rgb" (N, H, W, 3) uint8, and "depth_m" (N, H, W)."""
+        if _suits_frozen(images["rgb"]) and self._frozen:
+            with torch.inference_mode(), torch_threads(1):
+                return as_arrays(self._frozen.tensors(images, to))
         return self.generators.translate(images, to)
+
+    @cached_property
+    def _frozen(self) -> Generators | None:
+        """With the weights as they were at its first use."""
+        is_small = isinstance(self.generators.real_to_sim, SmallGenerator)
+        return frozen(self.generators) if is_small and self.generators.device.type == "cpu" else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For a vectorized environment's workers. Frozen networks cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "_frozen"}
 
     def translate_frames(self, frames: Iterable[Frame], to: Domain) -> list[Frame]:
         """Frames of any size. Real ones, going in or coming out, are the way up that the camera gives them."""
