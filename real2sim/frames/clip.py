@@ -36,11 +36,11 @@ Part = TypeVar("Part", bound=Counted)
 def strided(parts: Iterable[Part], first: int, stride: int) -> Iterator[tuple[Part, int]]:
     """Takes every `stride`th frame across the parts: each part that has one, and its index there."""
     for part in parts:
-        if first < len(part):
+        if first < (count := len(part)):
             yield part, first
-            first = (first - len(part)) % stride
+            first = (first - count) % stride
         else:
-            first -= len(part)
+            first -= count
 
 
 def wants_depth(needed: ImageFormat | None) -> bool:

@@ -101,7 +101,7 @@ class DataSet:
         is_video = self._info["features"][key]["dtype"] == "video"
         template = self._info["video_path" if is_video else "data_path"]
         pattern = re.sub(r"\{.*?\}", "*", template.replace("{video_key}", glob.escape(key)))
-        if not (files := sorted(Path(self.path).glob(pattern), key=lambda file: names.natural_order(str(file)))):
+        if not (files := names.in_natural_order(list(Path(self.path).glob(pattern)))):
             raise InputError(f"{self.path} has no files {pattern}. Copy the whole data set.")
         return [Video(str(file)) if is_video else _Column(file, key) for file in files if not file.name.startswith(".")]
 

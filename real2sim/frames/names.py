@@ -1,9 +1,13 @@
 """What the name of a file, folder or topic says: colour or depth, which view, and when."""
 
 import re
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
 from statistics import median
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 _DEPTH = {"depth", "depths", "depthmap", "depthmaps", "depthimage", "depthimages"}
 _COLOUR = {"rgb", "rgba", "rgbs", "bgr", "color", "colour", "colors", "colours"}
@@ -13,6 +17,7 @@ _PREVIEW = {"vis", "viz", "visualization", "preview", "colormap", "colorized", "
 _FILLER = {"image", "images", "img", "imgs", "frame", "frames", "camera", "cam", "map", "maps", "left", "d", "to"}
 _FILLER |= {"raw", "rect", "sync", "compressed", "observation", "png", "jpg", "mm", "m"}
 _NO_VIEW = _DEPTH | _COLOUR | _ALIGNED | _FILLER
+_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 
 
 def words(name: str) -> list[str]:
@@ -41,9 +46,16 @@ def says_preview(name: str) -> bool:
     return says_depth(name) and bool(_PREVIEW.intersection(words(name)) or re.search(r"(?i)depth[-_. ]?colou?r", name))
 
 
-def natural_order(name: str) -> str:
-    """A sort key: 2.png before 10.png, and the time 1700000000.25 before 1700000000.5."""
-    return re.sub(r"(\d{9,})(\.\d+)|(\d+)", lambda m: f"{len(m[1] or m[3]):02d}{m[0]}", name.replace("/", "\0"))
+def in_natural_order(items: Sequence[Item], path_of: Callable[[Item], str] = str) -> list[Item]:
+    """2.png before 10.png, and the time 1700000000.25 before 1700000000.5."""
+    # All as one text, since a search for each of 50,000 names takes several times as long.
+    text = "\0".join([*map(path_of, items), ""])
+    if (shapes := text.translate(_DIGITS_TO_ZERO)) == shapes[: shapes.find("\0") + 1] * len(items):
+        return sorted(items, key=path_of)  # They differ in their digits alone, as 0009.png and 0010.png do.
+    parts = re.split(r"(\d\d*(?:(?<=\d{9})\.\d+)?)", text.replace("/", "\1"))  # A folder's name ends first.
+    parts[1::2] = ["0" + chr(len(number.partition(".")[0])) + number for number in parts[1::2]]  # Shorter ones first.
+    keys = "".join(parts).split("\0")
+    return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__)]
 
 
 def time_s(name: str) -> float | None:

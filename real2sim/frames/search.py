@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from real2sim.frames.bags import is_bag_folder
 from real2sim.frames.lerobot import is_data_set
-from real2sim.frames.stills import list_folder
+from real2sim.frames.stills import Listing, list_folder
 from real2sim.frames.streams import CHOICE_MARK
 
 _DOMAIN_FOLDERS = {"real": "traina", "sim": "trainb"}
@@ -45,7 +45,7 @@ def domain_folder(source: Path, domain: Literal["real", "sim"]) -> Path:
     return source / folders[_DOMAIN_FOLDERS[domain]] if has_both else source
 
 
-def walk(paths: list[str]) -> Iterator[tuple[Path, list[str] | None]]:
+def walk(paths: list[str], listing: Listing) -> Iterator[tuple[Path, list[str] | None]]:
     """Each folder once, with the names of its files that `paths` cover. None for a ROS 2 bag or a data set."""
     waiting: list[Path] = []
     named: dict[Path, list[str]] = {}
@@ -60,7 +60,7 @@ def walk(paths: list[str]) -> Iterator[tuple[Path, list[str] | None]]:
         folder = waiting.pop()
         if (place := folder.resolve()) not in seen and wholes.isdisjoint(place.parents):
             seen.add(place)
-            folders, files = list_folder(folder)
+            folders, files = listing(folder)
             if is_bag_folder(files) or is_data_set(folder):
                 wholes.add(place)
                 yield folder, None

@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import filterfalse
+from operator import attrgetter
 from pathlib import Path
 
 from real2sim.core.camera import ImageFormat
@@ -16,10 +18,10 @@ from real2sim.frames.bags import BAG_SUFFIXES, Bag
 from real2sim.frames.clip import Clip, NoImages, strided
 from real2sim.frames.images import IMAGE_SUFFIXES
 from real2sim.frames.lerobot import DataSet, is_data_set
-from real2sim.frames.names import natural_order
+from real2sim.frames.names import in_natural_order
 from real2sim.frames.recording import read_header
 from real2sim.frames.search import match, walk
-from real2sim.frames.stills import Pairing, Still, shows_depth, split_suffix
+from real2sim.frames.stills import Pairing, Still, list_folder, shows_depth, split_suffix
 from real2sim.frames.streams import CHOICE_MARK
 from real2sim.frames.video import VIDEO_SUFFIXES, Video
 
@@ -36,7 +38,7 @@ class FrameFiles:
 
     def capture_settings(self) -> CaptureSettings | None:
         """What a translator that learns from these frames needs of its camera. The last recording by name decides."""
-        folders = sorted(self.captures, key=natural_order)
+        folders = in_natural_order(list(self.captures))
         sizes = {"{}x{}".format(*self.captures[folder].size_px): folder for folder in folders}
         if len(sizes) > 1:
             found = " and ".join(f"{folder} is {size}" for size, folder in sizes.items())
@@ -101,7 +103,8 @@ def open_frames(source: str | Path, depth_scale_m: float | None = None) -> Frame
     clips: list[Clip] = []
     passed_over: list[str] = []
     captures: dict[str, CaptureSettings] = {}
-    pairing, origins = Pairing(), set()
+    listing = functools.cache(list_folder)  # A folder is asked for up to three times, and may hold 50,000 files.
+    pairing, origins = Pairing(listing), set()
 
     def add_camera(kind: type[Bag | DataSet], path: Path) -> None:
         try:
@@ -109,7 +112,7 @@ def open_frames(source: str | Path, depth_scale_m: float | None = None) -> Frame
         except NoImages as error:  # No fault, if it lies among frames.
             passed_over.append(str(error))
 
-    for folder, files in walk(paths):
+    for folder, files in walk(paths, listing):
         if files is None:
             add_camera(DataSet if is_data_set(folder) else Bag, folder)
             continue
@@ -118,8 +121,9 @@ def open_frames(source: str | Path, depth_scale_m: float | None = None) -> Frame
         if header.capture and stills:
             captures[str(folder)] = header.capture
         prefix = str(folder / "_")[:-1]  # Joining 50,000 Paths would take as long as all the rest.
-        clips += (Still(prefix + name, depth, depth_scale_m or header.depth_scale_m) for name, depth in stills)
-        for name in files:
+        scale_m = depth_scale_m or header.depth_scale_m
+        clips += [Still(prefix + name, depth, scale_m) for name, depth in stills.items()]
+        for name in filterfalse(stills.__contains__, files):
             if (suffix := split_suffix(name)[1]) in BAG_SUFFIXES:
                 add_camera(Bag, folder / name)
             elif suffix in VIDEO_SUFFIXES and not shows_depth(folder / name):
@@ -129,7 +133,7 @@ def open_frames(source: str | Path, depth_scale_m: float | None = None) -> Frame
             f"No colour image goes with {len(unpaired)} depth file(s), such as {unpaired[0]}. "
             "Name a pair NAME.png and NAME_depth.png, or put them under one name in rgb/ and depth/."
         )
-    clips.sort(key=lambda clip: natural_order(clip.path))
+    clips = in_natural_order(clips, attrgetter("path"))
     frames = FrameFiles(clips, root, "rig" if "rig" in origins else "camera", passed_over, captures)
     if not len(frames):
         endings = " ".join(sorted(IMAGE_SUFFIXES) + sorted(VIDEO_SUFFIXES) + sorted(BAG_SUFFIXES))

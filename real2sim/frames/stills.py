@@ -4,7 +4,7 @@ import bisect
 import functools
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,10 +18,12 @@ from real2sim.frames.images import IMAGE_SUFFIXES, read_rgb
 _SUFFIXES = {*IMAGE_SUFFIXES, *ARRAY_SUFFIXES}
 _ROLE_LEVELS = 2  # rgb/ and depth/ are a file's folder or the one above, as in rgb/wrist/0.png.
 
+Listing = Callable[[Path], tuple[list[str], list[str]]]  # `list_folder`, or a cache of it.
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Still:
-    """Paths are strings because a Path takes several times the memory, and there may be 50,000."""
+    """There may be 50,000. A Path would take several times a string's memory, and a frozen class longer to build."""
 
     path: str
     depth_path: str | None
@@ -71,31 +73,33 @@ def shows_depth(path: Path) -> bool:
     return names.says_preview(path.stem) or (names.says_depth(path.stem) and not names.says_colour(path.stem))
 
 
-def _sort_out(folder: Path) -> tuple[list[str], list[str]]:
+def _sort_out(folder: Path, files: list[str]) -> tuple[list[str], list[str]]:
     """The names of a folder's colour images and of its depth files. Previews of depth are in neither."""
-    files = [name for name in list_folder(folder)[1] if split_suffix(name)[1] in _SUFFIXES]
     in_doubt = any(map(names.says_depth, _role_folders(folder)))
 
     @functools.cache
     def views() -> Counter[str]:
         """Not for a folder of JPEGs, where it would be most of the work."""
-        return Counter(names.view(split_suffix(name)[0]) for name in files if not names.says_depth(name))
+        stems = (stem for stem, suffix in map(split_suffix, files) if suffix in _SUFFIXES)
+        return Counter(names.view(stem) for stem in stems if not names.says_depth(stem))
 
     colours, depths = [], []
     for name in files:
         stem, suffix = split_suffix(name)
-        if (in_doubt or names.says_depth(stem)) and shows_depth(folder / name):
+        if suffix not in _SUFFIXES:
+            continue
+        if (doubtful := in_doubt or names.says_depth(stem)) and shows_depth(folder / name):
             if suffix in DEPTH_SUFFIXES and not (names.says_preview(stem) or names.says_preview(folder.name)):
                 depths.append(name)
-        elif (
-            suffix in DEPTH_SUFFIXES
-            and (in_doubt or names.says_depth(stem) or views()[names.view(stem)] > 1)
-            and could_be_depth(folder / name)
-        ):
+        elif suffix in DEPTH_SUFFIXES and (doubtful or views()[names.view(stem)] > 1) and could_be_depth(folder / name):
             depths.append(name)
         elif suffix in IMAGE_SUFFIXES:
             colours.append(name)
     return colours, depths
+
+
+def _stem(path: str) -> str:
+    return split_suffix(path.rpartition(os.sep)[2])[0]
 
 
 def _numbers(view: str) -> str:
@@ -106,10 +110,9 @@ def _by_time(colours: list[str], depths: list[str]) -> Iterator[tuple[str, str]]
     """Each colour name with the depth path nearest in time, among those that differ from it in numbers only."""
 
     def camera_and_time(name: str) -> tuple[str, float | None]:
-        stem = split_suffix(name.rpartition(os.sep)[2])[0]
-        return " ".join(word for word in names.view(stem).split() if len(word) < 2 or word.isalpha()), names.time_s(
-            stem
-        )
+        stem = _stem(name)
+        camera = " ".join(word for word in names.view(stem).split() if len(word) < 2 or word.isalpha())
+        return camera, names.time_s(stem)
 
     series = defaultdict(list)
     for path in depths:
@@ -133,8 +136,8 @@ def _pair(colours: list[str], depths: list[str]) -> dict[str, str | None]:
     pairs: dict[str, str | None] = dict.fromkeys(colours)
     if not depths:
         return pairs
-    by_view = {names.view(split_suffix(path.rpartition(os.sep)[2])[0]): path for path in depths}
-    views = [names.view(split_suffix(name)[0]) for name in colours]
+    by_view = {names.view(_stem(path)): path for path in depths}
+    views = [names.view(_stem(name)) for name in colours]
     numbers = Counter(map(_numbers, views))
     for name, view in zip(colours, views, strict=True):
         # depth_7 goes with kinect_7, unless there is a wrist_7 too.
@@ -147,7 +150,8 @@ def _pair(colours: list[str], depths: list[str]) -> dict[str, str | None]:
 class Pairing:
     """Looks through folders, and remembers the depth files that it has seen but not paired."""
 
-    def __init__(self) -> None:
+    def __init__(self, listing: Listing) -> None:
+        self._listing = listing
         self._depth_folders: dict[Path, list[str]] = {}
         self._seen: set[str] = set()
         self._paired: set[str] = set()
@@ -157,8 +161,8 @@ class Pairing:
         return sorted(self._seen - self._paired)
 
     def _depth_folders_in(self, parent: Path, view: str) -> list[Path]:
-        if parent not in self._depth_folders:  # Or a parent of 5,000 episodes would be listed 5,000 times.
-            folders = list_folder(parent)[0] if os.access(parent, os.R_OK) else []
+        if parent not in self._depth_folders:  # Or a parent of 5,000 episodes would be searched 5,000 times.
+            folders = self._listing(parent)[0] if os.access(parent, os.R_OK) else []
             self._depth_folders[parent] = sorted(filter(names.says_depth, folders), reverse=True)
         return [parent / name for name in self._depth_folders[parent] if names.view(name) == view]
 
@@ -170,19 +174,19 @@ class Pairing:
         places += self._depth_folders_in(parent, names.view(own)) + self._depth_folders_in(folder, "")
         return [place for place in places if place.is_dir() and not place.samefile(folder)]
 
-    def stills(self, folder: Path, files: list[str]) -> list[tuple[str, str | None]]:
+    def stills(self, folder: Path, files: list[str]) -> dict[str, str | None]:
         """The colour images among these files of the folder, each with the path of its depth."""
 
         def merit(path: str) -> tuple[bool, int, str]:
             return names.says_aligned(path), -DEPTH_SUFFIXES.index(split_suffix(path)[1]), path
 
-        colours, own = _sort_out(folder)
+        colours, own = _sort_out(folder, self._listing(folder)[1])
         depths = [os.path.normpath(folder / name) for name in own]
         if colours and not depths:
-            depths = [str(place / name) for place in self._places(folder) for name in _sort_out(place)[1]]
+            for place in self._places(folder):
+                depths += (str(place / name) for name in _sort_out(place, self._listing(place)[1])[1])
         pairs = _pair(colours, sorted(depths, key=merit))
-        stills = [(name, pairs[name]) for name in files if name in pairs]
         # Only what the user's source covers can be missed.
         self._seen.update(os.path.normpath(folder / name) for name in set(own).intersection(files))
-        self._paired.update(depth for depth in pairs.values() if depth)
-        return stills
+        self._paired.update(filter(None, pairs.values()))
+        return {name: pairs[name] for name in files if name in pairs}
