@@ -1,6 +1,8 @@
 """Folders, globs, image formats and videos."""
 
 import os
+import subprocess
+import sys
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,13 +12,14 @@ import numpy as np
 import pillow_heif
 import pytest
 from PIL import Image, ImageFile
-from test_export import random_translator
+from test_export import calibrated, random_translator
 
 import real2sim
 from real2sim.core.camera import CameraModel, ImageFormat, Lens
 from real2sim.core.errors import InputError
 from real2sim.frames.ahead import AHEAD
 from real2sim.frames.images import read_rgb
+from real2sim.frames.names import in_natural_order
 from real2sim.frames.search import domain_folder, source_exists
 from real2sim.frames.source import open_frames
 from real2sim.models.preparation import Preparation
@@ -99,6 +102,27 @@ def test_times_in_names_keep_their_order():
     names = ["1700000000.25.png", "1700000000.5.png", "1700000001.125.png"]
     write(*names)
     assert found(".") == names
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [],
+        ["a/009.png", "a/010.png", "b/001.png"],
+        ["take1/09.png", "take1/10.png", "take2/01.png"],
+        ["2/10.png", "10/2.png"],
+        ["1.5.png", "1.25.png", "9.png", "10.png", "a.png", "é2.png", "é10.png"],
+        ["a/z.png", "a\n1.png", "a b/1.png", "a.png", "a2.png", "a10.png", "a_1.png"],
+    ],
+)
+def test_names_come_in_natural_order(names):
+    assert in_natural_order(names[::-1]) == in_natural_order(names) == names
+
+
+def test_images_are_read_without_loading_ffmpeg():
+    write("a.png")
+    script = "import sys, real2sim; print(real2sim.inspect('a.png', out='sheet.png')['frames'], 'av' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["1", "False"]
 
 
 def test_train_a_is_real_and_train_b_is_sim():
@@ -222,3 +246,14 @@ def test_translate_keeps_a_long_video_in_order_and_stills_exact():
     assert difference(made[0], expected[0]) < 0.01
     differences = np.array([[difference(one[::4, ::4], other[::4, ::4]) for other in expected] for one in made])
     assert differences.argmin(axis=1).tolist() == list(range(15))
+
+
+def test_translate_takes_a_rigs_video_as_it_is_and_refuses_it_for_depth(scene):
+    Path("in").mkdir()
+    Path("in/recording.json").write_text('{"format_version": 1, "origin": "rig"}')
+    encode("in/a.mp4", [smooth()] * 3, "h264")
+    random_translator("lens", Preparation.for_scene(calibrated(scene)))  # It refuses a camera's frames of this size.
+    assert real2sim.translate("in", translator="lens", out="out")["frames"] == 3
+    random_translator("depth", Preparation(image=ImageFormat(depth_range_m=(0.3, 1))))
+    with pytest.raises(InputError, match="frame 0 has no depth"):
+        real2sim.translate("in", translator="depth", out="none")

@@ -3,19 +3,60 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from real2sim.api.wiring import DEFAULT_SCENE, model_folder
 from real2sim.core.progress import progress
 from real2sim.core.runs import make_empty_folder, make_folder
 
-_BATCH_PIXELS = 16 * 128 * 128  # Of the network's input.
-_BATCH_BYTES = 30_000_000  # Of the frames as they are read.
+if TYPE_CHECKING:
+    from real2sim.core.devices import Frame
+    from real2sim.frames.source import FrameFiles
+    from real2sim.models.generators import Domain
+    from real2sim.models.translator import Translator
+
+_MOST_BATCH_PIXELS = 16 * 128 * 128  # Of the network's input.
+_MOST_READ_PIXELS = 10_000_000  # Of a batch's frames as they are read.
+
+
+def _translated(frames: "FrameFiles", model: "Translator", to: "Domain") -> Iterator[tuple[Path, "Frame"]]:
+    """Each frame with its file. Whole batches run side by side, so that no thread waits for another."""
+    from real2sim.frames.ahead import run_ahead
+    from real2sim.frames.clip import Job
+    from real2sim.frames.video import Video
+    from real2sim.models.tensors import fast_math
+
+    image = model.spec.preparation.image
+    # Videos have no depth, so for an RGB-D model they stay with the rest, to be left out or refused there.
+    videos = {clip.path: clip for clip in frames.clips if isinstance(clip, Video) and not image.has_depth}
+    rest = replace(frames, clips=[clip for clip in frames.clips if clip.path not in videos])
+
+    def batch_size(frame_pixels: int) -> int:
+        most_read = _MOST_READ_PIXELS // max(1, frame_pixels)  # A damaged video may state no size.
+        return max(1, min(_MOST_BATCH_PIXELS // (image.width * image.height), most_read))
+
+    def translate_video(jobs: list[Job]) -> list["Frame"]:
+        """Each frame becomes RGB only when it is prepared, while it is still in the cache."""
+        with fast_math(model.generators.device):  # H.264 loses more than bfloat16 does.
+            return model.translate_frames((replace(job(), origin=frames.origin) for job in jobs), to)
+
+    def batches() -> Iterator[tuple[Sequence[Path], Callable[[], list["Frame"]]]]:
+        remaining = rest.with_files(needed=model.spec.preparation.needed)
+        for first in remaining:
+            paths, originals = zip(first, *islice(remaining, batch_size(first[1].rgb.size // 3) - 1), strict=True)
+            yield paths, partial(model.translate_frames, originals, to)
+        for video in videos.values():
+            jobs = video.jobs(0, 1, image)
+            while some := list(islice(jobs, batch_size(video.frame_pixels))):
+                yield [Path(video.path)] * len(some), partial(translate_video, some)
+
+    for paths, results in run_ahead(batches()):
+        yield from zip(paths, results(), strict=True)
 
 
 def translate(
@@ -40,14 +81,11 @@ def translate(
     :param scene: whose default translator to use.
     :param depth_scale: metres per unit of depth. By default a recording's own, else 0.001, or 1 for floats.
     """
-    from real2sim.core.devices import Frame
-    from real2sim.frames.ahead import run_ahead
     from real2sim.frames.images import write_frame
     from real2sim.frames.source import open_frames
     from real2sim.frames.stills import Still
     from real2sim.frames.video import Video, VideoWriter
     from real2sim.models.frozen import torch_threads
-    from real2sim.models.tensors import fast_math
     from real2sim.models.translator import Translator
 
     started_s, out, done = time.monotonic(), Path(out), 0
@@ -55,26 +93,11 @@ def translate(
     model = Translator.load(model_folder(translator, scene, "translator"))
     make_empty_folder(out)
 
-    image = model.spec.preparation.image
-    sequences = {Path(clip.path): clip for clip in frames.clips if not isinstance(clip, Still)}
-
-    def translate_batch(originals: tuple[Frame, ...], *, is_video: bool) -> list[Frame]:
-        with fast_math(model.generators.device) if is_video else nullcontext():  # H.264 loses more than bfloat16 does.
-            return model.translate_frames(originals, to)
-
-    def jobs() -> Iterator[tuple[tuple[Path, ...], Callable[[], list[Frame]]]]:
-        remaining = frames.with_files(needed=model.spec.preparation.needed)
-        for is_video, alike in groupby(remaining, key=lambda item: isinstance(sequences.get(item[0]), Video)):
-            for first in alike:
-                count = min(_BATCH_PIXELS // (image.width * image.height), _BATCH_BYTES // first[1].rgb.nbytes)
-                paths, originals = zip(first, *islice(alike, max(0, count - 1)), strict=True)  # noqa: B031
-                yield paths, partial(translate_batch, originals, is_video=is_video)
-
-    def translated() -> Iterator[tuple[Path, Frame]]:
+    def translated() -> Iterator[tuple[Path, "Frame"]]:
         nonlocal done
-        for paths, results in run_ahead(jobs()):
-            yield from zip(paths, results(), strict=True)
-            report(done := done + len(paths))
+        for done, result in enumerate(_translated(frames, model, to), 1):
+            report(done)
+            yield result
 
     def name(path: Path) -> Path:
         """Its place below the source. A bag or data set that is the source itself has the place of a file."""
@@ -82,7 +105,7 @@ def translate(
         return Path(path.resolve().name) if not place.parts or ".." in place.parts else place
 
     stems = Counter(str(name(Path(clip.path)).with_suffix("")).lower() for clip in frames.clips)
-    # Whole batches run side by side, while others are decoded and encoded. No thread then waits for another.
+    sequences = {Path(clip.path): clip for clip in frames.clips if not isinstance(clip, Still)}
     with torch_threads(1), progress("frames", len(frames)) as report:
         for path, results in groupby(translated(), key=lambda result: result[0]):
             stem = name(path).with_suffix("")

@@ -1,10 +1,12 @@
 """Which of a video's packets must be decoded to get only some of its frames."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import av
 import numpy as np
+
+if TYPE_CHECKING:
+    import av
 
 _NO_TIME = np.iinfo(np.int64).min
 _ROW = np.dtype([("time", np.int64), ("key", bool), ("shown", bool)])
@@ -24,7 +26,7 @@ class PacketIndex:
     :param reordered: the codec says that frames are not stored in the order in which they are shown.
     """
 
-    def __init__(self, packets: Iterable[av.Packet], *, reordered: bool) -> None:
+    def __init__(self, packets: Iterable["av.Packet"], *, reordered: bool) -> None:
         rows = ((_NO_TIME if one.pts is None else one.pts, one.is_keyframe, not one.is_discard) for one in packets)
         self._rows, self._reordered = np.fromiter(rows, _ROW), reordered
         self.frames = int(self._rows["shown"].sum())

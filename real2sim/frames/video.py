@@ -1,4 +1,6 @@
-"""Video files, read and written."""
+"""Video files, read and written. PyAV is imported only when one is met, since it loads all of FFmpeg."""
+
+from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -6,14 +8,10 @@ from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import av
 import cv2
 import numpy as np
-from av.container import InputContainer
-from av.video.codeccontext import VideoCodecContext
-from av.video.reformatter import VideoReformatter
 
 from real2sim.core.camera import ImageFormat
 from real2sim.core.devices import Frame
@@ -21,11 +19,18 @@ from real2sim.core.errors import InputError
 from real2sim.frames.clip import Job, require_few_pixels
 from real2sim.frames.packets import PacketIndex
 
+if TYPE_CHECKING:
+    import av
+    from av.container import InputContainer
+    from av.video.codeccontext import VideoCodecContext
+
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv"}
 
 
 @contextmanager
 def _opened(path: str) -> Iterator[InputContainer]:
+    import av
+
     try:
         # Absolute, or FFmpeg would take a name with a colon for a URL.
         with av.open(
@@ -59,7 +64,7 @@ class Video:
             if stream.codec_context is None:
                 raise InputError(f"{path} is in a codec that FFmpeg cannot decode. Export it as H.264.")
             require_few_pixels(path, stream.width, stream.height)
-            self.rate_hz = float(stream.guessed_rate or 30)
+            self.rate_hz, self.frame_pixels = float(stream.guessed_rate or 30), stream.width * stream.height
             self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
             # From the packets, without decoding them. The count in the header is often missing or wrong.
             self._packets = PacketIndex(_packets(container), reordered=stream.codec_context.has_b_frames)
@@ -80,6 +85,8 @@ class Video:
 
     def _picked(self, first: int, stride: int) -> Iterator[av.VideoFrame]:
         """The same frames from only the packets that they need, for as long as the time stamps bear that out."""
+        import av
+
         times, runs = self._packets.plan(first, stride)
         wanted, due = set(times), iter(times)
         with _opened(self.path) as container, suppress(av.FFmpegError):  # A full decode shows whether it is damage.
@@ -113,11 +120,13 @@ class VideoWriter:
     """H.264 in a fragmented MP4, which still plays if the program is killed while writing it."""
 
     def __init__(self, path: Path, rate_hz: float) -> None:
+        import av
+
         self._container = av.open(str(path.absolute()), "w", "mp4", {"movflags": "frag_keyframe+empty_moov"})
         options = {"crf": "17", "preset": "veryfast", "tune": "zerolatency", "g": "30"}
         self._stream = self._container.add_stream("h264", Fraction(rate_hz).limit_denominator(1001), options)
         self._stream.codec_context.thread_count = 1  # Frames are small, and the other cores are making the next ones.
-        self._converter, self._started = VideoReformatter(), False
+        self._converter, self._started = av.video.reformatter.VideoReformatter(), False
 
     def __enter__(self) -> Self:
         return self
@@ -128,7 +137,10 @@ class VideoWriter:
         self._container.close()
 
     def write(self, rgb: np.ndarray) -> None:
-        rgb = np.pad(rgb, ((0, len(rgb) % 2), (0, rgb.shape[1] % 2), (0, 0)), "edge")  # H.264 needs even sides.
+        import av
+
+        if len(rgb) % 2 or rgb.shape[1] % 2:  # H.264 needs even sides.
+            rgb = np.pad(rgb, ((0, len(rgb) % 2), (0, rgb.shape[1] % 2), (0, 0)), "edge")
         if not self._started:
             self._stream.height, self._stream.width = rgb.shape[:2]
             self._started = True
