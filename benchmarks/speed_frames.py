@@ -22,6 +22,7 @@ _VIDEOS = {
 _QUICK_FOLDERS = [(30, 30, 128), (50_000, 500, 128)]
 _FOLDERS = [(30, 30, 128), (2000, 2000, 64), (2000, 2000, 128), (2000, 2000, 256), (300, 300, 512)]
 _FOLDERS += [(50_000, 2000, 128), (50_000, 50_000, 64)]
+_FLOOR = "Decoding alone, a process per core"
 
 
 def _frames_per_second(translator: Path, video: Path, seconds: float) -> float:
@@ -33,12 +34,22 @@ def _frames_per_second(translator: Path, video: Path, seconds: float) -> float:
 
 
 def _video_frames_per_second(translator: Path, video: Path, out: Path) -> float:
+    import av  # noqa: F401
+
     import real2sim
     import real2sim.frames.source
     import real2sim.models.translator
 
     done = real2sim.translate(video, translator=translator, out=out)
     return float(done["frames"] / done["seconds"])
+
+
+def _bare_video_decoding(video: Path) -> dict[str, float]:
+    import av
+
+    started_s = time.perf_counter()
+    with av.open(video) as container:
+        return {"FFmpeg": sum(1 for _ in container.decode(video=0)) / (time.perf_counter() - started_s)}
 
 
 def translating(plan: Plan) -> Iterator[Row]:
@@ -52,6 +63,8 @@ def translating(plan: Plan) -> Iterator[Row]:
             ours = measure(_video_frames_per_second, translator, path, translator / path.stem)
             name = "Translate a video of {:,} frames, {}x{} to {} px".format(count, *size_px, side_px)
             yield compare(name, "frames/s", ours, "ResNet-9 alone, a process per core", side_by_side, 50)
+            floor = measure_peer(_bare_video_decoding, path, processes=CORES)
+            yield compare(f"{name}, against the floor", "frames/s", ours, _FLOOR, floor, None)
         ours = measure(_frames_per_second, translator, paths[0], plan.seconds)
         peer = measure_peer(resnet_peer.translate, side_px, CORES, plan.seconds)
         name = "Translate one frame, {}x{} to {} px".format(*videos[0][1], side_px)
@@ -69,6 +82,15 @@ def _photos_per_second(folder: Path, most: int, side_px: int) -> float:
     return len(images["rgb"]) / (time.perf_counter() - started_s)
 
 
+def _bare_photo_decoding(folder: Path, seconds: float) -> dict[str, float]:
+    """At the smallest scale that JPEG has, from memory. This is little but undoing the Huffman code."""
+    import cv2
+    import numpy as np
+
+    encoded = np.fromfile(next(folder.rglob("*.jpg")), np.uint8)
+    return {"libjpeg-turbo at 1/8": rate(lambda: cv2.imdecode(encoded, cv2.IMREAD_REDUCED_COLOR_8), seconds)}
+
+
 def loading(plan: Plan) -> Iterator[Row]:
     for count, most, side_px in _QUICK_FOLDERS if plan.quick else _FOLDERS:
         if not (folder := plan.folder / str(count)).exists():
@@ -79,3 +101,5 @@ def loading(plan: Plan) -> Iterator[Row]:
             peer = measure_peer(torchvision_peer.load, folder, count // most, side_px, tuned)
             peer_name = f"ImageFolder and DataLoader {how}"
             yield compare(name + ", against stock" * (not tuned), "frames/s", ours, peer_name, peer, 2)
+        floor = measure_peer(_bare_photo_decoding, folder, plan.seconds, processes=CORES)
+        yield compare(f"{name}, against the floor", "frames/s", ours, _FLOOR, floor, None)
