@@ -1,16 +1,19 @@
 """Find the states whose renders match some pictures: by a search, and then by Gauss-Newton on their edges."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 from real2sim.core.scene import Part
+from real2sim.core.sharing import THREADS
 from real2sim.core.sim_batch import Images, take
 from real2sim.sim import slopes
 from real2sim.sim.likeness import Likeness
 from real2sim.sim.matching import LEVELS_PER_PIXEL_OF_DEPTH, band_pass, shared_steps
 from real2sim.sim.render.layout import Views
-from real2sim.sim.stage import BATCH, MOUNT, MOUNT_COLUMNS, POSE, Drawing, Stage
+from real2sim.sim.stage import BATCH, MOUNT, MOUNT_COLUMNS, POSE, Drawing, Stage, views_at
 
 _GUESSES = 2000
 _MOUNT_PRIOR = 0.1  # It counts in every frame, because the model's faults repeat in every frame too.
@@ -18,12 +21,21 @@ _STRIDE = 1.2  # Cauchy weights and jagged outlines both overstate the curvature
 _PATTERN_SHARE = 0.8  # Of the residual that all frames have in common.
 _FEWEST_HOLE_PIXELS = 60  # A thinner crescent beside the peg is mostly blur.
 _HELD_MARGIN = 0.99  # An object is taken to be in the gripper only if that fits so much better.
+_PIECE = 8  # The images that a thread takes at a time. They stay in its cache.
+_MOST_THREADS = 4  # More would wait for the GIL, so `share_out`, which takes every core, does not suit.
+T = TypeVar("T")
 
 
-def _batches(count: int) -> Iterator[slice]:
+def _batches(count: int, most: int) -> Iterator[slice]:
     """Of about equal size."""
-    size = -(-count // -(-count // BATCH))
+    size = -(-count // -(-count // most))
     return (slice(start, start + size) for start in range(0, count, size))
+
+
+def _in_pieces(work: Callable[[slice], list[T]], count: int) -> list[T]:
+    """Shares `count` images out among threads. Returns what `work` gives for each, in their order."""
+    with ThreadPoolExecutor(min(THREADS, _MOST_THREADS)) as pool:
+        return [result for results in pool.map(work, _batches(count, _PIECE)) for result in results]
 
 
 def _body_to_camera(views: Views) -> np.ndarray:
@@ -58,8 +70,12 @@ class Fitter:
         return self._layers(self._stage.images(drawing) | colours)
 
     def _drawn_edges(self, states: np.ndarray, scale: int) -> np.ndarray:
-        drawn = (self._painted(self._stage.draw(self._stage.views(states[some]))) for some in _batches(len(states)))
-        return np.array([band_pass(image, scale) for batch in drawn for image in batch])
+        views = self._stage.views(states)
+
+        def edges(some: slice) -> list[np.ndarray]:
+            return [band_pass(image, scale) for image in self._painted(self._stage.draw(views_at(views, some)))]
+
+        return np.array(_in_pieces(edges, len(states)))
 
     def _guesses(self, usual: np.ndarray, scale: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each thing, states that differ in it alone, and their edges as unit vectors."""
@@ -102,22 +118,36 @@ class Fitter:
             twists_array[:, self._stage.stands_still] = 0
         return twists_array
 
+    def _compared(self, views: Views, images: Images, scale: int) -> list[slopes.Comparison]:
+        drawing = self._stage.draw(views)
+        drawn = self._painted(drawing)
+        residuals = [band_pass(seen - render, scale) for seen, render in zip(self._layers(images), drawn, strict=True)]
+        columns = residuals, drawn, drawing.depth_m, drawing.bodies, views.intrinsics_px
+        return [slopes.Comparison(*row) for row in zip(*columns, strict=True)]
+
+    def _batch_mismatches(self, states: np.ndarray, images: Images, scale: int) -> list[slopes.Mismatch]:
+        stage, views = self._stage, self._stage.views(states)
+        comparisons = _in_pieces(
+            lambda some: self._compared(views_at(views, some), take(images, some), scale), len(states)
+        )
+        if self._likeness and not stage.camera_is_fixed:
+            # The peg's shading is the same in every frame, and would pull at it. Where it hides what moves behind it is
+            # the better clue.
+            pattern = _PATTERN_SHARE * (sum(one.residual for one in comparisons) / len(comparisons))
+            for one in comparisons:
+                one.residual[:] -= pattern
+
+        def mismatch(index: int) -> slopes.Mismatch:
+            edges = slopes.mismatch(comparisons[index], len(stage.stands_still), scale)
+            if "depth_m" in images:
+                slopes.add_ranges(edges, comparisons[index], images["depth_m"][index], 2 * stage.pixel_m)
+            return edges
+
+        return _in_pieces(lambda some: list(map(mismatch, range(len(states))[some])), len(states))
+
     def _mismatches(self, states: np.ndarray, images: Images, scale: int) -> Iterator[slopes.Mismatch]:
-        stage = self._stage
-        for some in _batches(len(states)):
-            drawing = stage.draw(views := stage.views(states[some]))
-            seen, drawn, bodies = self._layers(take(images, some)), self._painted(drawing), drawing.bodies
-            residuals = np.array([band_pass(difference, scale) for difference in seen - drawn])
-            if self._likeness and not stage.camera_is_fixed:
-                # The peg's shading is the same in every frame, and would pull at it. Where it hides what moves behind
-                # it is the better clue.
-                residuals -= _PATTERN_SHARE * residuals.mean(axis=0)
-            for index, (residual, image, depth_m) in enumerate(zip(residuals, drawn, drawing.depth_m, strict=True)):
-                geometry = depth_m, bodies[index], views.intrinsics_px[index]
-                mismatch = slopes.mismatch(residual, image, *geometry, len(stage.stands_still), scale)
-                if "depth_m" in images:
-                    slopes.add_ranges(mismatch, images["depth_m"][some][index] - depth_m, 2 * stage.pixel_m, *geometry)
-                yield mismatch
+        for some in _batches(len(states), BATCH):
+            yield from self._batch_mismatches(states[some], take(images, some), scale)
 
     def refine(
         self, states: np.ndarray, images: Images, scale: int, steps: int = 4, *, mount: bool = False
@@ -149,19 +179,23 @@ class Fitter:
             states[differing[better]], misfits[differing[better]] = held[better], held_misfits[better]
         return states, misfits
 
-    def target_shown(self, states: np.ndarray, images: Images) -> np.ndarray:
-        """(N,): about 1 where an image shows the target as its state has it, and about 0 where it shows none."""
-        stage, shares = self._stage, []
-        for some in _batches(len(states)):
+    def target_shown(self, states: np.ndarray, images: Images, least_area: float = 0) -> np.ndarray:
+        """(N,): about 1 where an image shows the target as its state has it, and about 0 where it shows none.
+
+        :param least_area: a target counts as none if it covers less than this share of what the median one does.
+        """
+        stage, shares, areas_px = self._stage, [], []
+        for some in _batches(len(states), _PIECE):
             drawing, seen = stage.draw(views := stage.views(states[some])), self._layers(take(images, some))
             drawn, gone = self._painted(drawing), self._painted(stage.draw_without_target(views))
             for image, there, without, parts in zip(seen, drawn, gone, drawing.parts, strict=True):
                 expected = band_pass(there - without, 2)
                 shares.append(expected @ band_pass(image - without, 2) / (expected @ expected + 1))
                 hole, workpiece = parts == Part.TARGET, parts == Part.FIXTURE
-                if stage.world.target_is_hole and workpiece.any() and hole.sum() >= _FEWEST_HOLE_PIXELS:
+                areas_px.append(np.count_nonzero(hole))
+                if stage.world.target_is_hole and workpiece.any() and areas_px[-1] >= _FEWEST_HOLE_PIXELS:
                     # The workpiece may be there and its hole filled in.
                     filled = there[workpiece].mean(axis=0)
                     expected = there[hole] - filled
                     shares[-1] = min(shares[-1], np.sum(expected * (image[hole] - filled)) / (np.sum(expected**2) + 1))
-        return np.array(shares)
+        return np.where(areas_px < least_area * np.median(areas_px), 0, shares)

@@ -41,10 +41,36 @@ def _find_cells(
                 cells[image, row, column] = (1 + key % _CELLS) * (z_m > 0)
 
 
+@kernel
+def _find_keys(rgb: np.ndarray, keys: np.ndarray) -> None:
+    """Add the highest four bits of each of a pixel's channels to its key. Both are flat."""
+    for pixel in range(len(keys)):
+        at = np.uint64(3 * pixel)
+        keys[pixel] |= (rgb[at] >> 4) << 8 | (rgb[at + np.uint64(1)] >> 4) << 4 | rgb[at + np.uint64(2)] >> 4
+
+
+@kernel
 def _means(keys: np.ndarray, rgb: np.ndarray, count: int, doubt: float) -> np.ndarray:
-    """(count, 3): for each key, drawn towards 0 as if by `doubt` more pixels."""
-    sums = np.stack([np.bincount(keys.ravel(), channel, count) for channel in rgb.reshape(-1, 3).T], axis=1)
-    return (sums / (np.bincount(keys.ravel(), minlength=count)[:, None] + doubt)).astype(np.float32)
+    """(count, 3) float32: for each key, drawn towards 0 as if by `doubt` more pixels. The arguments are flat."""
+    sums, means = np.zeros((count, 4)), np.empty((count, 3), np.float32)
+    for pixel in range(len(keys)):
+        key = np.uint64(keys[pixel])
+        sums[key, 3] += 1
+        for channel in range(3):
+            sums[key, channel] += rgb[np.uint64(3 * pixel + channel)]
+    for row in range(count):
+        for channel in range(3):
+            means[row, channel] = sums[row, channel] / (sums[row, 3] + doubt)
+    return means
+
+
+@kernel
+def _add_colours(rgb: np.ndarray, keys: np.ndarray, colours: np.ndarray) -> None:
+    """Add to each pixel the row of `colours` that its key names. The first two are flat."""
+    for pixel in range(len(keys)):
+        key = np.uint64(keys[pixel])
+        for channel in range(3):
+            rgb[np.uint64(3 * pixel + channel)] += colours[key, channel]
 
 
 class Likeness:
@@ -55,38 +81,45 @@ class Likeness:
     """
 
     def __init__(self, stage: Stage, drawing: Drawing, real_rgb: np.ndarray, *, detailed: bool) -> None:
-        self._stage, mean = stage, real_rgb.mean(axis=(0, 1, 2)).astype(np.float32)
-        self._palette = mean + _means(keys := self._keys(drawing), real_rgb - mean, _COLOURS, 1)
+        mean = np.array(cv2.mean(real_rgb.reshape(-1, *real_rgb.shape[2:]))[:3], np.float32)
+        self._stage, unexplained = stage, (real_rgb - mean).ravel()
+        keys = self._keys(drawing)
+        shades = _means(keys, unexplained, _COLOURS, 1)
+        self._palette = mean + shades
         self.backdrop: np.ndarray | None = None
         self._marks: np.ndarray | None = None  # What each cell adds to its colour.
         if detailed and stage.camera_is_fixed:
             self.backdrop = backdrop_of(real_rgb, ~stage.stands_still[drawing.bodies])
         elif detailed:
-            self._marks = _means(self._cells(drawing), real_rgb - self._palette.take(keys, axis=0), _CELLS + 1, 3)
+            _add_colours(unexplained, keys, -shades)
+            self._marks = _means(self._cells(drawing), unexplained, _CELLS + 1, 3)
             self._marks[0] = 0
 
     def _cells(self, drawing: Drawing) -> np.ndarray:
         cells, views = np.empty_like(drawing.labels), drawing.views
         camera_to_cells = np.linalg.inv(views.body_to_world) @ views.camera_to_world[:, None] / self._stage.pixel_m
         _find_cells(drawing.depth_m, drawing.bodies, camera_to_cells, views.intrinsics_px, cells)
-        return cells
+        return cells.ravel()
 
     def _keys(self, drawing: Drawing) -> np.ndarray:
-        coarse = (drawing.rgb >> 4).astype(np.uint16)
-        keys = coarse[..., 0] << 8 | coarse[..., 1] << 4 | coarse[..., 2]
-        if not self._stage.world.target_is_hole:
-            return keys
-        parts = drawing.parts.reshape(-1, keys.shape[2])
-        held, target = ((parts == part).view(np.uint8) for part in (Part.HELD, Part.TARGET))
-        # A real rim is chamfered, and a gap beside the peg is darker than an open hole. Both pass for a wider gap.
-        rim, gap = cv2.dilate(target, _CROSS) & ~held, cv2.dilate(held, _CROSS, iterations=4) & target
-        return keys | (rim + 2 * gap).astype(np.uint16).reshape(keys.shape) << 12
+        """Flat: each pixel's row of the palette."""
+        keys = np.zeros(drawing.labels.size, np.int32)
+        if self._stage.world.target_is_hole:
+            parts = drawing.parts.reshape(-1, drawing.labels.shape[2])
+            held, target = ((parts == part.value).view(np.uint8) for part in (Part.HELD, Part.TARGET))
+            # A real rim is chamfered, and a gap beside the peg is darker than an open hole. Both pass for a wider gap.
+            rim, gap = cv2.dilate(target, _CROSS) & ~held, cv2.dilate(held, _CROSS, iterations=4) & target
+            np.left_shift((rim + 2 * gap).ravel(), 12, out=keys, dtype=np.int32)
+        _find_keys(drawing.rgb.ravel(), keys)
+        return keys
 
     def paint(self, drawing: Drawing) -> np.ndarray:
         """(N, H, W, 3) float32, from 0 to 255."""
-        rgb = self._palette.take(self._keys(drawing), axis=0)
+        rgb = np.zeros(drawing.rgb.shape, np.float32)
+        _add_colours(rgb.ravel(), self._keys(drawing), self._palette)
         if self._marks is not None:
-            rgb = (rgb + self._marks.take(self._cells(drawing), axis=0)).clip(0, 255)
+            _add_colours(rgb.ravel(), self._cells(drawing), self._marks)
+            rgb.clip(0, 255, out=rgb)
         if self.backdrop is not None:
             np.copyto(rgb, self.backdrop, where=self._stage.stands_still[drawing.bodies][..., None])
         return rgb

@@ -1,6 +1,7 @@
 """Pictures whose translation is known: each comes with the plain render of the same state, and with its masks."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ from real2sim.sim import photograph
 from real2sim.sim.depth_sensor import measured
 from real2sim.sim.likeness import Likeness, backdrop_of
 from real2sim.sim.render.layout import Views
-from real2sim.sim.stage import MOUNT, MOUNT_COLUMNS, Drawing, Stage
+from real2sim.sim.stage import MOUNT, MOUNT_COLUMNS, Drawing, Stage, views_at
 from real2sim.sim.tasks import Look
 from real2sim.sim.textures import texture_bank
 
@@ -39,9 +40,12 @@ class ScenePairs:
     """Randomized renders. For a fixed camera, some have the real frames' backdrop behind all that moves."""
 
     def __init__(self, stage: Stage, real: Images) -> None:
-        self.stage = stage
-        self._backdrop = backdrop_of(real["rgb"]) if stage.camera_is_fixed else None
+        self.stage, self._real = stage, real
         self._mount = np.zeros(MOUNT_COLUMNS)  # Of the camera that saw the backdrop.
+
+    @cached_property
+    def _backdrop(self) -> np.ndarray | None:
+        return backdrop_of(self._real["rgb"]) if self.stage.camera_is_fixed else None
 
     def plain(self, count: int, rng: np.random.Generator) -> SimBatch:
         """Every one shows the target, and none has a counterpart."""
@@ -97,7 +101,7 @@ class TwinPairs(ScenePairs):
 
     def __init__(self, stage: Stage, real: Images, states: np.ndarray) -> None:
         super().__init__(stage, real)
-        self._real, self._views, self._mount = real, stage.views(states), states[0, MOUNT]
+        self._views, self._mount = stage.views(states), states[0, MOUNT]
         drawing = stage.draw(self._views)
         self._likeness = Likeness(stage, drawing, real["rgb"], detailed=True)
         self._backdrop = self._likeness.backdrop
@@ -107,7 +111,7 @@ class TwinPairs(ScenePairs):
     def twins(self, count: int, rng: np.random.Generator, *, disturbed: bool = False) -> SimBatch:
         """With `disturbed`, most frames get other colours, light and clutter, and some lose their target."""
         picks, absent = rng.integers(len(self._real["rgb"]), size=count), rng.random(count) < _NO_TARGET * disturbed
-        views, real = Views(*(array[picks] for array in self._views)), take(self._real, picks)
+        views, real = views_at(self._views, picks), take(self._real, picks)
         batch, drawing = self._answers(views, absent)
         drawing.depth_m[drawing.depth_m > 0] += self._depth_offset_m
         if absent.any():

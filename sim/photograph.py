@@ -61,7 +61,8 @@ def obstruct(rgb: np.ndarray, depth_m: np.ndarray | None, rng: np.random.Generat
         corners = cv2.boxPoints(((x * width, y * height), (size[0] * width, size[1] * width), 180 * turn))
         cv2.fillConvexPoly(cover, (16 * corners).astype(np.int32), 255, cv2.LINE_8, 4)
     share = cv2.GaussianBlur(cover, (3, 3), 0.6) / np.float32(255)
-    paint = np.full_like(rgb, 255 * rng.random() * (1 - rng.random() * rng.random(3)))
+    colour = 255 * rng.random() * (1 - rng.random() * rng.random(3))
+    paint = cv2.merge([np.full_like(cover, channel) for channel in colour])
     rgb[:] = cv2.blendLinear(paint, rgb, share, 1 - share)
     if depth_m is not None:
         near_m = np.median(depth_m[::8, ::8]) * rng.uniform(0.2, 0.8)

@@ -17,6 +17,16 @@ _NEIGHBOURS_AGREE = 0.1  # Neighbouring pixels say much the same, so each counts
 _LEAST_NOISE = 0.3  # Squared grey levels. A translation has none at all.
 
 
+class Comparison(NamedTuple):
+    """Of a frame with a render."""
+
+    residual: np.ndarray  # The frame less `drawn`, after `band_pass`.
+    drawn: np.ndarray  # (H, W, C) float32, in grey levels.
+    depth_m: np.ndarray  # (H, W), as drawn.
+    bodies: np.ndarray  # (H, W)
+    intrinsics_px: np.ndarray  # (4,)
+
+
 class Mismatch(NamedTuple):
     curvature: np.ndarray  # (bodies, 6, 6)
     pull: np.ndarray  # (bodies, 6): the twist that fits best solves curvature @ twist = pull.
@@ -124,26 +134,22 @@ def _add_ranges(
                     curvature[body, i, j] += weight * slope[i] * slope[j]
 
 
-def mismatch(
-    residual: np.ndarray,
-    drawn: np.ndarray,
-    depth_m: np.ndarray,
-    bodies: np.ndarray,
-    intrinsics_px: np.ndarray,
-    body_count: int,
-    scale: int,
-) -> Mismatch:
-    """Of the edges that are about `scale` pixels wide. `drawn` is (H, W, C) float32, in grey levels.
+def _median(values: np.ndarray) -> float:
+    """numpy's holds the GIL several times as long."""
+    ordered = np.sort(values, axis=None)
+    return (ordered[(ordered.size - 1) // 2] + ordered[ordered.size // 2]) / 2
 
-    :param residual: the frame less `drawn`, after `band_pass`.
-    """
+
+def mismatch(comparison: Comparison, body_count: int, scale: int) -> Mismatch:
+    """Of the edges that are about `scale` pixels wide."""
+    residual, drawn, depth_m, bodies, intrinsics_px = comparison
     height, width, channels = drawn.shape
     residual = residual.reshape(round(height / scale), -1, channels)
     squares = cv2.transform(np.square(residual), np.full((1, channels), 1 / channels))
     # Cauchy weights let stickers and clutter go.
-    weights = _NEIGHBOURS_AGREE / (4 * np.median(squares[::3, ::3]) + _LEAST_NOISE + squares)
+    weights = _NEIGHBOURS_AGREE / (4 * _median(squares[::3, ::3]) + _LEAST_NOISE + squares)
     # The band-pass is symmetric, so passing the residual once more saves passing the slope of every twist.
-    echo = band_pass(residual * weights[..., None], 1).reshape(residual.shape)
+    echo = band_pass(residual * cv2.merge([weights] * channels), 1).reshape(residual.shape)
     if scale > 1:
         echo, weights = cv2.resize(echo / scale**2, (width, height)), cv2.resize(weights, (width, height))
     curvature, pull = np.zeros((body_count, 6, 6)), np.zeros((body_count, 6))
@@ -153,14 +159,9 @@ def mismatch(
     return Mismatch(curvature, pull, float(np.log1p(squares / 8).mean()))
 
 
-def add_ranges(
-    edges: Mismatch,
-    beyond_m: np.ndarray,
-    noise_m: float,
-    depth_m: np.ndarray,
-    bodies: np.ndarray,
-    intrinsics_px: np.ndarray,
-) -> None:
-    """Add what a depth sensor says of each body's distance. `beyond_m` is its reading less the drawn depth."""
-    beyond_m = beyond_m - np.median(beyond_m[::3, ::3])  # That much is the camera's own distance, which is not fitted.
+def add_ranges(edges: Mismatch, comparison: Comparison, read_m: np.ndarray, noise_m: float) -> None:
+    """Add what a depth sensor's (H, W) reading says of each body's distance."""
+    _, _, depth_m, bodies, intrinsics_px = comparison
+    beyond_m = read_m - depth_m
+    beyond_m -= _median(beyond_m[::3, ::3])  # That much is the camera's own distance, which is not fitted.
     _add_ranges(beyond_m, noise_m, depth_m, bodies, intrinsics_px, edges.curvature, edges.pull)

@@ -1,5 +1,6 @@
 """The scene posed for pictures, with no episode behind them."""
 
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,15 +37,22 @@ class Drawing(NamedTuple):
         return self.labels >> _PART_BITS
 
 
+def views_at(views: Views, indices: np.ndarray | slice) -> Views:
+    return Views(*(array[indices] for array in views))
+
+
 def mount_errors(states: np.ndarray) -> np.ndarray:
     """(N, 4, 4)"""
     return rigid_transforms(*np.hsplit(states[:, MOUNT], 2))
 
 
 class Stage:
+    """Several threads may ask for views, and draw them, at once."""
+
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self.world, self._coach = make_world(scene, BATCH)
+        self._posing = threading.Lock()
         model = self.world.model
         self.looks = LookSampler(scene, self.world, extra_labels=np.append(model.geom_bodyid, 0) << _PART_BITS)
         self._plain = self.looks.sample(np.array([Look.PLAIN]), np.random.default_rng(0))
@@ -72,8 +80,9 @@ class Stage:
     def views(self, states: np.ndarray) -> Views:
         bodies = []
         for start in range(0, len(states), BATCH):
-            self.world.pose(poses := states[start : start + BATCH, POSE])
-            bodies.append(self.world.body_to_world(slice(len(poses))))
+            with self._posing:
+                self.world.pose(poses := states[start : start + BATCH, POSE])
+                bodies.append(self.world.body_to_world(slice(len(poses))))
         body_to_world = np.concatenate(bodies)
         camera_to_world = body_to_world[:, self._camera_body] @ self._mount @ mount_errors(states)
         return Views(body_to_world, camera_to_world, np.tile(self._intrinsics_px, (len(states), 1)))
@@ -93,8 +102,8 @@ class Stage:
 
     def hiding(self, looks: Looks, parts: Sequence[Part], where: np.ndarray | bool = True) -> Looks:
         """These looks without those parts, in all images or in those that `where` marks."""
-        surfaces = looks.surfaces.copy()
-        surfaces[..., layout.ALPHA] *= ~(np.reshape(where, (-1, 1)) & np.isin(self.looks.surface_parts, parts))
+        surfaces, is_hidden = looks.surfaces.copy(), np.array([part in parts for part in Part])
+        surfaces[..., layout.ALPHA] *= ~(np.reshape(where, (-1, 1)) & is_hidden[self.looks.surface_parts])
         return Looks(surfaces, looks.lights)
 
     def draw(self, views: Views, looks: Looks | None = None) -> Drawing:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from real2sim.core.scene import Part
 from real2sim.core.sim_batch import Images
 from real2sim.sim.fitting import Fitter
 from real2sim.sim.likeness import Likeness
@@ -49,9 +48,6 @@ def find_twins(stage: Stage, real: Images, rough: Images) -> Twins:
         states, misfits = (fitter := repainted(states, detailed=True)).refine(states, real, 1, 3, mount=not fixed)
     excess = misfits - np.median(misfits)
     usual = excess <= _WORST_MISFIT * np.median(np.abs(excess)) + 0.1 * np.median(misfits)
-    trusted = usual & (fitter.target_shown(states, real) > _LEAST_SHOWN)
-    if not stage.world.target_is_hole:
-        # Where there is no object, the fit tucks it behind the arm, and the sliver that is left proves nothing.
-        areas_px = (stage.draw(stage.views(states)).parts == Part.TARGET).sum(axis=(1, 2))
-        trusted &= areas_px > _LEAST_AREA * np.median(areas_px)
-    return Twins(states, trusted, mount)
+    # Where there is no object, the fit tucks it behind the arm, and the sliver that is left proves nothing.
+    shown = fitter.target_shown(states, real, 0 if stage.world.target_is_hole else _LEAST_AREA)
+    return Twins(states, usual & (shown > _LEAST_SHOWN), mount)

@@ -11,6 +11,7 @@ from real2sim.frames.source import open_frames
 from real2sim.models.preparation import Preparation
 from real2sim.rig.cell import Rig
 from real2sim.rig.disturbance import ABSENT
+from real2sim.sim import fitting
 from real2sim.sim.fitting import Fitter
 from real2sim.sim.likeness import backdrop_of
 from real2sim.sim.pairs import ScenePairs, TwinPairs
@@ -86,6 +87,17 @@ def test_a_fit_returns_to_the_state_that_a_render_was_made_from(name):
     found = Fitter(stage).refine(Fitter(stage).refine(start, images, 2)[0], images, 1)[0]
     assert np.median(np.abs(stage.landmarks(found)[1] - stage.landmarks(states)[1])) < 0.15
     np.testing.assert_array_equal(found[:, MOUNT], 0)
+
+
+def test_a_fit_is_the_same_on_any_number_of_threads(grasp, monkeypatch):
+    stage, fits = Stage(grasp), []
+    states = stage.likely_states(np.random.default_rng(2), 30, np.zeros(6))
+    images = stage.images(stage.draw(stage.views(states)))
+    states[:, :3] += stage.pixel_m
+    for threads in (1, 3):
+        monkeypatch.setattr(fitting, "THREADS", threads)
+        fits.append(Fitter(stage).refine(states, images, 1, 2, mount=True)[0])
+    np.testing.assert_array_equal(*fits)
 
 
 def test_a_backdrop_ignores_what_covers_it_even_in_most_frames():
