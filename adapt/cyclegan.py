@@ -1,5 +1,6 @@
 """The CycleGAN as a Lightning module, for two sets of unpaired frames."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import cast
@@ -16,7 +17,7 @@ from real2sim.core.sim_batch import SimSource, take
 from real2sim.models.checkpoint import TranslatorSpec
 from real2sim.models.device import all_moved, moved
 from real2sim.models.generators import Generators, SmallGenerator
-from real2sim.models.optimizers import descend, muon_and_adam, warm_then_decay
+from real2sim.models.optimizers import muon_and_adam, warm_then_decay
 from real2sim.models.tensors import encode, fast_math
 from real2sim.models.training import reseed
 
@@ -41,6 +42,13 @@ _RECIPES = {
     "small": _Recipe(batch=4, adversarial=1, cycle=6, identity=0.3, structure=2, grid=3),
     "reference": _Recipe(batch=1, adversarial=1, cycle=10, identity=5, structure=0, grid=0),
 }
+
+
+def _apply_gradients(optimizer: Optimizer, learning_rate: float) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = learning_rate
+    optimizer.step()
+    optimizer.zero_grad()
 
 
 class CycleGan(lightning.LightningModule):
@@ -108,21 +116,38 @@ class CycleGan(lightning.LightningModule):
         return [*self._generator_optimizers, self._critic_optimizer]
 
     def training_step(self, step: int) -> dict[str, Tensor]:
-        rng, fraction_done = reseed(self.spec.seed, step), step / self.spec.steps
-        terms, judged = self._generator_losses(step, rng)
-        self.critics.requires_grad_(False)  # DDP would wait for the gradient of every weight that a loss reaches.
-        with fast_math(self.device):
-            for domain, (_, fakes) in judged.items():
-                fooling = losses.least_squares(self.critics[domain](fakes), 1)
-                terms[f"adversarial_{domain}"] = self._adversarial_weight(domain) * fooling
-        self.critics.requires_grad_(True)
-        share = warm_then_decay(fraction_done) if self.spec.anchored else min(1, 2 * (1 - fraction_done))
-        total, backward = torch.stack(list(terms.values())).sum(), self.manual_backward
-        descend(self._generator_optimizers, total, self.spec.learning_rate * share, backward)
+        terms, judged = self._generator_losses(step, reseed(self.spec.seed, step))
         if judged:
-            terms["critics"] = self._critic_loss(judged)
-            descend([self._critic_optimizer], terms["critics"], self._critic_learning_rate() * share, backward)
+            terms |= self._adversarial_losses(judged)
+        terms |= self._find_gradients(step, terms, judged)
+        fraction_done = step / self.spec.steps
+        share = warm_then_decay(fraction_done) if self.spec.anchored else min(1, 2 * (1 - fraction_done))
+        for optimizer in self._generator_optimizers:
+            _apply_gradients(optimizer, self.spec.learning_rate * share)
+        if judged:
+            _apply_gradients(self._critic_optimizer, self._critic_learning_rate() * share)
         return {name: term.detach() for name, term in terms.items()}
+
+    def _adversarial_losses(self, judged: Judged) -> dict[str, Tensor]:
+        self.critics.requires_grad_(False)  # Or these losses would teach the critics too, and DDP would wait for that.
+        with fast_math(self.device):
+            scores = {domain: self.critics[domain](fakes) for domain, (_, fakes) in judged.items()}
+        self.critics.requires_grad_(True)
+        return {
+            f"adversarial_{domain}": self._adversarial_weight(domain) * losses.least_squares(scores[domain], 1)
+            for domain in judged
+        }
+
+    def _find_gradients(self, step: int, terms: dict[str, Tensor], judged: Judged) -> dict[str, Tensor]:
+        """Of the generators' `terms`, and of the critics' loss, which it returns if there is one."""
+        return self._backward(list(terms.values()), judged, self.manual_backward)
+
+    def _backward(self, terms: list[Tensor], judged: Judged, backward: Callable[[Tensor], None]) -> dict[str, Tensor]:
+        backward(torch.stack(terms).sum())
+        if not judged:
+            return {}
+        backward(loss := self._critic_loss(judged))
+        return {"critics": loss}
 
     def _adversarial_weight(self, domain: str) -> float:
         return self._recipe.adversarial

@@ -1,5 +1,7 @@
 """The translator's losses, on network tensors."""
 
+from typing import Any, NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -19,26 +21,66 @@ def absolute(pixels: Tensor, target: Tensor) -> Tensor:
     return functional.l1_loss(pixels.float(), target)
 
 
+class Answers(NamedTuple):
+    """What some translations should come to, in patches."""
+
+    plain: Tensor
+    masks: Tensor  # 0 or 1.
+    weights: Tensor  # (N, H / 4, W / 4)
+
+
 def _emphasis(mask_patches: Tensor) -> Tensor:
-    """(N, H / 4, W / 4) weights: high round the target and along the held part's outline, where precision is won."""
-    shares = mask_patches.unflatten(3, (PATCH_PX**2, -1)).mean(dim=3).permute(0, 3, 1, 2)
-    near_target, near_held, near_other = functional.max_pool2d(
-        torch.cat([shares, 1 - shares[:, 1:]], 1), 3, 1, 1
-    ).unbind(1)
+    """High round the target and along the held part's outline, where precision is won."""
+    shares = mask_patches.unflatten(3, (PATCH_PX**2, -1)).mean(dim=3).permute(3, 0, 1, 2)
+    # With the images for channels, since torch vectorises pooling across channels only.
+    shares = torch.cat([shares, 1 - shares[1:]]).contiguous(memory_format=torch.channels_last)
+    near_target, near_held, near_other = functional.max_pool2d(shares, 3, 1, 1).contiguous()
     return 0.5 + 8 * (near_target > 0) + 2 * (near_held + near_other - 1)
 
 
-def paired(image_patches: Tensor, logits: Tensor, plain: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+def answers_of(plain: Tensor, masks: Tensor) -> Answers:
+    """masks: (N, 2, H, W) bool."""
+    mask_patches = to_patches(masks.float())
+    return Answers(to_patches(plain), mask_patches, _emphasis(mask_patches))
+
+
+class _PatchErrors(torch.autograd.Function):
+    """Sums each patch's errors. Autograd would pass over all pixels several times as often to find their slopes."""
+
+    @staticmethod
+    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None]:
+        return ctx.saved_tensors[0] * weights[..., None], None
+
+
+class _ImageErrors(_PatchErrors):
+    """The absolute error alone would erase a thin crescent of the hole whose place is in doubt, and shift the peg."""
+
+    @staticmethod
+    def forward(ctx: Any, patches: Tensor, plain: Tensor) -> Tensor:
+        misses = patches.to(torch.float32, copy=True).sub_(plain)
+        widened = misses.sign().mul_(_ABSOLUTE_SHARE).add_(misses)
+        errors = (misses * widened).sum(dim=3)
+        ctx.save_for_backward(widened.add_(misses))
+        return errors
+
+
+class _MaskErrors(_PatchErrors):
+    """Binary cross-entropy, with one logarithm for a patch. torch's takes one for each logit, which is slow."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, masks: Tensor) -> Tensor:
+        logits = logits.float()
+        ctx.save_for_backward(logits.sigmoid().sub_(masks))
+        # Each factor is at least a half, so the product cannot vanish.
+        doubt = -logits.abs().sigmoid_().prod(dim=3).log()
+        return doubt + logits.relu().addcmul_(logits, masks, value=-1).sum(dim=3)
+
+
+def paired(image_patches: Tensor, logits: Tensor, answers: Answers) -> tuple[Tensor, Tensor]:
     """For each translation whose answer is known, the image loss and the mask loss."""
-    mask_patches = to_patches(masks)
-    weights = _emphasis(mask_patches)
-    misses = (image_patches.float() - to_patches(plain)).abs()
-    # The absolute error alone would erase a thin crescent of the hole whose place is in doubt, and so shift the peg.
-    image_errors = misses * (_ABSOLUTE_SHARE + misses)
-    mask_errors = functional.binary_cross_entropy_with_logits(logits.float(), mask_patches, reduction="none")
-    return (image_errors.mean(dim=3) * weights).mean(dim=(1, 2)), _MASK_WEIGHT * (
-        mask_errors.mean(dim=3) * weights
-    ).mean(dim=(1, 2))
+    image_errors = _ImageErrors.apply(image_patches, answers.plain) / answers.plain.shape[3]
+    mask_errors = _MaskErrors.apply(logits, answers.masks) * (_MASK_WEIGHT / logits.shape[3])
+    return (image_errors * answers.weights).mean(dim=(1, 2)), (mask_errors * answers.weights).mean(dim=(1, 2))
 
 
 def _edges(pixels: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ from real2sim.core.runs import MODEL_FILE, make_folder, replacing
 from real2sim.core.sim_batch import SimBatch, take
 from real2sim.models import ranks
 from real2sim.models.checkpoint import TranslatorSpec
+from real2sim.models.frozen import torch_threads
 from real2sim.models.optimizers import checked_losses
 from real2sim.models.training import TrainingRun, reseed
 from real2sim.sim.pairs import ScenePairs
@@ -68,7 +69,7 @@ class _Watcher(lightning.Callback):
             grid = picture_grid(self._gan)
             run.log_picture("real, to sim, back; sim, to real, back", grid, done)
             with replacing(run.folder / "pictures" / f"{done:06d}.png") as path:
-                Image.fromarray(grid).save(path)
+                Image.fromarray(grid).save(path, compress_level=1)
         run.reached(done)
         self._report(done)
 
@@ -118,6 +119,8 @@ def train_translator(
         TrainingRun(folder, spec, parts, resume=resume) as run,
         progress("translator", spec.steps, run.first_step) as report,
         _lightning_kept_in_hand(),
+        # The anchored CycleGAN's helper thread gets the other half of the cores.
+        torch_threads(max(1, torch.get_num_threads() // (2 if spec.anchored else 1))),
     ):
         ranks.on_first(lambda: _ready_pictures(run))
         trainer = lightning.Trainer(

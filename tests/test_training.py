@@ -11,8 +11,11 @@ import pytest
 import torch
 from conftest import REPOSITORY
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.nn import functional
 
+from real2sim.adapt import losses
 from real2sim.models import training
+from real2sim.models.generators import to_patches
 
 
 @pytest.fixture(params=["translator", "two folders", "policy"])
@@ -97,6 +100,24 @@ def test_a_real_signal_costs_nothing(noise_folder, script, flags, signal_number,
     finished = subprocess.run([*command, "--out", "stopped", "--resume", "--json"], check=True, stdout=subprocess.PIPE)
     assert json.loads(finished.stdout)["out"] == "stopped"
     assert weights("stopped") == weights("whole")
+
+
+def test_the_paired_losses_and_their_slopes_are_those_of_their_formulas():
+    generator = torch.Generator().manual_seed(0)
+    translation, plain, logits = (torch.randn(2, count, 16, 24, generator=generator) for count in (3, 3, 2))
+    masks = torch.zeros(2, 2, 16, 24, dtype=torch.bool)
+    masks[0, 0, 1, 2] = masks[1, 1, :, :12] = True  # A speck of the target, and a held part on the left half.
+    weights = torch.full((2, 1, 16, 24), 0.5)
+    weights[0, :, :8, :8], weights[1, :, :, 8:16] = 8.5, 2.5
+    inputs = translation.requires_grad_(), (40 * logits).requires_grad_()
+
+    found = losses.paired(*map(to_patches, inputs), losses.answers_of(plain, masks))
+    misses = (translation - plain).abs()
+    entropies = functional.binary_cross_entropy_with_logits(inputs[1], masks.float(), reduction="none")
+    expected = [(weights * errors).mean(dim=(1, 2, 3)) for errors in (0.3 * misses + misses**2, 0.4 * entropies)]
+    torch.testing.assert_close(list(found), expected)
+    slopes = [torch.autograd.grad(torch.cat(list(one)) @ torch.arange(1.0, 5), inputs) for one in (found, expected)]
+    torch.testing.assert_close(*slopes, rtol=1e-4, atol=1e-8)
 
 
 def test_a_nan_loss_is_an_error_and_leaves_no_model(refusal, command):
