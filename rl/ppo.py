@@ -10,7 +10,7 @@ from torch import Tensor
 
 from real2sim.core.launch import rank_count
 from real2sim.models.checkpoint import PolicySpec
-from real2sim.models.optimizers import averaged_backward, checked_losses, descend, muon_and_adam, warm_then_decay
+from real2sim.models.optimizers import checked_losses, descend, muon_and_adam, warm_then_decay
 from real2sim.models.replay import Replayed
 from real2sim.rl.buffer import DeviceBuffer
 from real2sim.rl.policy import AsymmetricPolicy
@@ -37,7 +37,7 @@ class GuidedPPO(PPO):
     def __init__(self, env: TaskMixEnv, spec: PolicySpec, device: torch.device) -> None:
         super().__init__(
             AsymmetricPolicy,  # type: ignore[arg-type]
-            ScaledRewards(env, _GAMMA),
+            ScaledRewards(env, _GAMMA, lambda observed: self.policy.predict_values(observed)),
             n_steps=ROLLOUT_STEPS,
             batch_size=ROLLOUT_STEPS,  # Unused. SB3 would warn of a minibatch that does not divide the rollout.
             n_epochs=2,
@@ -63,6 +63,9 @@ class GuidedPPO(PPO):
         """SB3 would transpose every image to channels-first, and the network runs channels-last."""
         return env
 
+    def _update_info_buffer(self, *_: Any) -> None:  # type: ignore[override]
+        """SB3 would look through every environment's info, for a log that is not written."""
+
     @property
     def steps(self) -> int:
         """Of all ranks together."""
@@ -82,7 +85,7 @@ class GuidedPPO(PPO):
         """Makes one update, and returns the losses before it."""
         losses = self._losses(batch)
         total = torch.stack([_LOSS_WEIGHTS[name] * loss for name, loss in losses.items()]).sum()
-        descend(self.optimizers, total, batch["learning_rate"], averaged_backward)
+        descend(self.optimizers, total, batch["learning_rate"])
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:

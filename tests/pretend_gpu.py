@@ -12,7 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from real2sim.models import replay
+from real2sim.models import actors, replay
 from real2sim.models.tensors import fast_dtype
 from real2sim.rl import drawing, grain
 from real2sim.sim import depth_sensor, simulator
@@ -110,6 +110,7 @@ def pretend_gpu(*, draws=True):
         patch.setattr(torch, "autocast", lambda _, *arguments, **keywords: autocast("cpu", *arguments, **keywords))
         patch.setattr(drawing, "find_spec", lambda _: draws or None)
         patch.setattr(replay, "_PLAIN_CALLS", np.inf)
+        patch.setattr(actors._Patches, "product", torch.nn.Conv2d.forward)  # Which rounds as the CPU's does.
         patch.setattr(Renderer, "render", _as_kernel(Renderer.render))
         for module in (depth_sensor, simulator):
             patch.setattr(module, "measure", _as_kernel(depth_sensor.measure))

@@ -16,7 +16,7 @@ from real2sim.adapt.critics import make_critic
 from real2sim.core.devices import Frame
 from real2sim.core.errors import InputError
 from real2sim.frames.source import open_frames
-from real2sim.models import replay
+from real2sim.models import actors, replay
 from real2sim.models.device import choose_device
 from real2sim.models.generators import Generators
 from real2sim.models.holes import fill_in_place
@@ -134,6 +134,11 @@ def test_the_loop_and_the_score_are_the_same_on_the_gpu(cli, grasp):
     assert np.abs(decision.seen.astype(int) - expected.seen).mean() < 1
     np.testing.assert_allclose(decision.action, expected.action, atol=0.05)
     assert gpu_score["robustness_sigma"] == pytest.approx(score["robustness_sigma"], abs=0.01)
+
+
+def test_the_gpus_first_layer_is_the_cpus_convolution():
+    layer, pixels = actors._Patches(4, 16, 4, 4), torch.randn(2, 4, 24, 36)
+    torch.testing.assert_close(layer.product(pixels), layer(pixels))
 
 
 def test_a_batch_gets_the_grain_and_blur_that_opencv_gives_one_frame():

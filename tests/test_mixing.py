@@ -3,8 +3,10 @@ import pytest
 from stable_baselines3 import PPO
 
 from real2sim.core.errors import InputError
+from real2sim.models.device import CPU
 from real2sim.models.translator import Translator
 from real2sim.rl.mix import assign_tasks, parse_tasks
+from real2sim.rl.scaled_rewards import ScaledRewards
 from real2sim.rl.vec_env import TaskMixEnv
 
 
@@ -75,3 +77,13 @@ def test_ended_episodes_report_and_restart_as_sb3_expects(scene):
 def test_stock_ppo_runs_on_the_environment(scene):
     model = PPO("MultiInputPolicy", TaskMixEnv(scene, {2: 1, 4: 1}, 2), n_steps=48, batch_size=96, n_epochs=1, seed=0)
     assert {info["l"] for info in model.learn(96).ep_info_buffer} == {scene.step_limit}
+
+
+def test_an_episode_that_runs_out_of_steps_is_paid_the_value_of_its_last_state(scene):
+    def last_rewards(value):
+        env = TaskMixEnv(scene.model_copy(update={"step_limit": 2}), {2: 1}, 3, privileged=True, seed=0, device=CPU)
+        scaled = ScaledRewards(env, 0.5, lambda observed: value * observed["state"][:, -1:])  # The share of steps used.
+        scaled.reset()
+        return np.array([scaled.step(np.zeros((3, 2)))[1] for _ in range(2)])
+
+    np.testing.assert_allclose(last_rewards(10) - last_rewards(0), [[0] * 3, [5] * 3], atol=1e-5)

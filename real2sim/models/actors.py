@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from real2sim.core.scene import Scene
 from real2sim.models.normalizer import Normalizer
@@ -13,9 +14,23 @@ from real2sim.models.normalizer import Normalizer
 Network = Literal["small", "nature", "thesis"]
 
 
+class _Patches(nn.Conv2d):
+    """A 4x4 convolution of stride 4. cuDNN is slow on so few channels, so a GPU takes a matrix product."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        is_whole = pixels.shape[2] % 4 == pixels.shape[3] % 4 == 0
+        return self.product(pixels) if pixels.is_cuda and is_whole else super().forward(pixels)
+
+    def product(self, pixels: Tensor) -> Tensor:
+        count, channels, height, width = pixels.shape
+        rows = pixels.permute(0, 2, 3, 1).reshape(count, height // 4, 4, width // 4, 4 * channels)
+        patches = rows.transpose(2, 3).flatten(3)
+        return functional.linear(patches, self.weight.permute(0, 2, 3, 1).flatten(1), self.bias).permute(0, 3, 1, 2)
+
+
 def _small(channels: int) -> list[nn.Module]:
     return [
-        *(nn.Conv2d(channels, 16, 4, 4), nn.ReLU(inplace=True)),
+        *(_Patches(channels, 16, 4, 4), nn.ReLU(inplace=True)),
         *(nn.Conv2d(16, 32, 3, 2, 1), nn.GroupNorm(1, 32), nn.ReLU(inplace=True)),
         *(nn.Conv2d(32, 32, 3, 1, 1), nn.ReLU(inplace=True)),
         *(nn.Conv2d(32, 48, 3, 2, 1), nn.ReLU(inplace=True)),

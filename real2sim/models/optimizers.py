@@ -1,6 +1,6 @@
 """How the trainers change weights."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -60,23 +60,16 @@ def muon_and_adam(network: nn.Module) -> list[Optimizer]:
     return [Muon(hidden), Adam(rest, betas=(0.9, 0.99), fused=True)]
 
 
-def averaged_backward(loss: Tensor, inputs: list[Tensor]) -> None:
-    """Give these parameters the mean of the ranks' gradients."""
-    loss.backward(inputs=inputs)
-    ranks.average([parameter.grad for parameter in inputs if parameter.grad is not None])
-
-
-def descend(
-    optimizers: Sequence[Optimizer], loss: Tensor, learning_rate: float | Tensor, backward: Callable[..., None]
-) -> None:
-    """One update, of these optimizers' parameters only. `backward(loss, inputs=parameters)` finds their gradients."""
+def descend(optimizers: Sequence[Optimizer], loss: Tensor, learning_rate: float | Tensor) -> None:
+    """One update of these optimizers' parameters, by the mean of the ranks' gradients."""
     groups = [group for optimizer in optimizers for group in optimizer.param_groups]
     parameters = [parameter for group in groups for parameter in group["params"]]
     for group in groups:
         group |= {"lr": learning_rate, "capturable": loss.is_cuda and torch.cuda.is_current_stream_capturing()}
     for parameter in parameters:
         parameter.grad = None
-    backward(loss, inputs=parameters)
+    loss.backward(inputs=parameters)
+    ranks.average([parameter.grad for parameter in parameters if parameter.grad is not None])
     for optimizer in optimizers:
         optimizer.step()
 
