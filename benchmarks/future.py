@@ -33,15 +33,20 @@ Row = Literal["translators", "train", "sim", "rig"]
 _BUILT_IN = Path(scenes.__file__).parent
 
 
+# Task 4's looks and so loose a camera are more than the network can learn at once.
+_LOOSE = {"tasks": ("4:0.3", "6:0.6", "7:0.1"), "steps": 1_280_000, "environments": 512, "minibatch": 256}
+
+
 class Trial(NamedTuple):
     scene: str
     translators: tuple[str, ...]  # The scene of each camera's. With none, it trains on task 4 alone.
     disturb: str | None = None
     encoder: str = "default"
+    flags: tuple[tuple[str, Any], ...] = ()  # Of train-policy.
 
 
 TRIALS = {
-    "moved-camera": Trial("insertion-loose", ("insertion-loose",), "mount"),
+    "moved-camera": Trial("insertion-loose", ("insertion-loose",), "mount", flags=tuple(_LOOSE.items())),
     "moved-camera-default": Trial("insertion", ("insertion",), "mount"),
     "memory": Trial("memory", ("insertion",), "blocked"),
     "memory-default": Trial("insertion", ("insertion",), "blocked"),
@@ -146,8 +151,8 @@ def main(
             link.symlink_to(f"../{trial.translators[1]}-models/translator")
         policy = name if trial.scene == "grasp" else trial.scene
         folder, scene = policy_folder(out, policy, 0), files.get(trial.scene, trial.scene)
-        tasks = ("mix",) if translator else ("4",)
-        train = partial(real2sim.train_policy, scene=scene, tasks=tasks, translator=translator, out=folder, resume=True)
+        recipe: dict[str, Any] = {"tasks": ("mix",) if translator else ("4",), **dict(trial.flags)}
+        train = partial(real2sim.train_policy, scene=scene, translator=translator, out=folder, resume=True, **recipe)
         score = partial(real2sim.evaluate, policy=folder, translator=translator)
         checks = {"task 6": {"tasks": (6,)}} if translator else {"unseen shapes": {"objects": "unseen"}}
         chain = [Measurement(out / f"train-{policy}.json", {"policy": policy}, train)] * ("train" in rows)
