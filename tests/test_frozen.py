@@ -92,3 +92,11 @@ def test_a_step_leaves_torchs_thread_count_as_it_was(grasp):
         with pytest.raises(InputError, match="no depth"):
             pipeline(Frame(picture(64, 48)))
         assert torch.get_num_threads() == 3
+
+
+def test_a_sequence_with_a_forward_of_its_own_keeps_it():
+    class Residual(nn.Sequential):
+        def forward(self, features):
+            return features + super().forward(features)
+
+    assert_same(nn.Sequential(Residual(nn.Conv2d(4, 4, 3, 1, 1), nn.ReLU())), torch.rand(1, 4, 8, 8))

@@ -59,7 +59,7 @@ class _Chain(nn.Module):
 
 
 def _layers(module: nn.Module) -> list[nn.Module]:
-    return [layer for part in module for layer in _layers(part)] if isinstance(module, nn.Sequential) else [module]
+    return [layer for part in module for layer in _layers(part)] if type(module) is nn.Sequential else [module]
 
 
 def _chained(module: nn.Module) -> _Chain | None:
