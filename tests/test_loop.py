@@ -3,6 +3,7 @@ import pytest
 
 from real2sim.core.devices import CameraLost, Command, Decision, Frame, RobotState
 from real2sim.deploy.loop import run_episode
+from real2sim.sim.simulator import Simulator
 
 
 class PerfectArm:
@@ -89,3 +90,17 @@ def test_the_guard_only_ever_shortens_a_move_and_never_leads_further_out(scene):
         assert (allowed_m * wanted_m >= 0).all()
         assert (tip_m + allowed_m <= np.maximum(highest_m, tip_m) + 1e-12).all()
         assert (tip_m + allowed_m >= np.minimum(lowest_m, tip_m) - 1e-12).all()
+
+
+@pytest.mark.parametrize(("wiggle_m", "goes_in"), [(0, False), (0.0008, True)])
+def test_a_wiggle_frees_a_peg_that_is_aimed_at_the_rim(scene, wiggle_m, goes_in):
+    skill = scene.insertion.model_copy(update={"wiggle_m": wiggle_m})
+    simulator = Simulator(scene, [2], seed=0)
+    world = simulator.world
+    world.place(np.array([0]), np.array([[0.0009, 0, 0.005]]), simulator.rng)
+    for step in range(25):
+        aimed, state = skill.action_towards(0.7 * ([0.0009, 0] - world.tip_m[0, :2])), world.robot_state().take(0)
+        action = skill.searching(aimed, state, step)
+        assert world.landed[0] or np.array_equal(action, aimed)
+        simulator.step(action[None])
+    assert world.succeeded[0] == goes_in

@@ -13,6 +13,8 @@ from real2sim.core.skill import Skill
 _WORKSPACE_MARGIN_M = 0.010
 _LONGEST_M = 0.5
 _MOST_FELT_N = 25
+_RESTING_N = 0.5
+_GOLDEN_ANGLE_RAD = 2.4  # Turning by it covers all directions evenly, however few the steps.
 
 
 def _with_full_descent(sideways: np.ndarray) -> np.ndarray:
@@ -36,6 +38,7 @@ class Insertion(Skill):
     grip_error_m: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]  # ± of the peg in the fingers.
     wrist_travel_m: PositiveFloat  # The arm never leads the tool by more, which bounds the contact force.
     yields: bool = False  # The policy feels the force, and chooses the descent as well.
+    wiggle_m: NonNegativeFloat = 0  # Added sideways to each step while the peg rests on the surface.
 
     @field_validator("*")
     @classmethod
@@ -96,6 +99,12 @@ class Insertion(Skill):
         action = offset_m[..., :2] / self.step_m
         action = action / np.maximum(1, np.abs(action).max(axis=-1, keepdims=True))
         return _with_full_descent(action) if self.yields else action
+
+    def searching(self, action: np.ndarray, state: RobotState, step: int) -> np.ndarray:
+        """A policy that misjudges the hole by half a millimetre would rest on its rim for ever."""
+        is_resting = state.force_n[2] > max(_RESTING_N, np.linalg.norm(state.force_n[:2]))
+        way = np.array([np.cos(step * _GOLDEN_ANGLE_RAD), np.sin(step * _GOLDEN_ANGLE_RAD), 0])[: len(action)]
+        return np.clip(action + is_resting * self.wiggle_m / self.step_m * way, -1, 1).astype(action.dtype)
 
     def is_done(self, state: RobotState) -> np.ndarray:
         """Deep enough even for a peg that sits high in the fingers."""

@@ -134,7 +134,7 @@ class Scene(Settings):
     def differences(self, other: "Scene") -> list[str]:
         """The settings that keep a translator of one scene from working in the other."""
         unseen = "name", "randomization", "step_limit", "max_force_n", "policy_steps", "memory_steps", "second_camera"
-        harmless: dict[str, Any] = dict.fromkeys(unseen, True) | {"insertion": {"yields"}}
+        harmless: dict[str, Any] = dict.fromkeys(unseen, True) | {"insertion": {"yields", "wiggle_m"}}
         ours, theirs = self.model_dump(exclude=harmless), other.model_dump(exclude=harmless)
         return [key for key in ours if ours[key] != theirs[key]]
 

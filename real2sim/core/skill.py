@@ -87,6 +87,10 @@ class Skill(Settings, ABC):
         """The largest turn in one step, and the largest yaw."""
         return 0, 0
 
+    def searching(self, action: np.ndarray, state: RobotState, step: int) -> np.ndarray:
+        """One robot's action in the live loop, with whatever frees a policy that is stuck."""
+        return action
+
     def with_objects(self, objects: Objects) -> Self:
         if objects not in ("task", "training"):
             raise InputError(f"This scene has no {objects} objects. Leave out --objects.")

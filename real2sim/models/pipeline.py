@@ -66,6 +66,7 @@ class Pipeline:
         self._preparations = learned or [Preparation.for_scene(view) for view in self.scene.by_camera()]
         self._memory = Memory(self.scene.skill, self.scene.memory_steps, 1) if self.scene.memory_steps else None
         self._last_clear: dict[str, Tensor] = {}
+        self._steps = 0
         self._live = self._for_one_image()
 
     @property
@@ -123,7 +124,8 @@ class Pipeline:
         return self.act(all_moved(images, self.device)).cpu().numpy()
 
     def forget(self) -> None:
-        """Call it before each episode, as the live loop does. It matters only to a policy with memory."""
+        """Call it before each episode, as the live loop does."""
+        self._steps = 0
         if self._memory:
             self._memory.forget(slice(None))
 
@@ -143,6 +145,7 @@ class Pipeline:
                 seen = self._last_clear
             self._last_clear, senses = seen, np.hstack([senses, memory.senses(state.tip_m[None])])
         action = self._live.act(seen | all_moved({"robot": senses}, self.device))[0].cpu().numpy()
+        action, self._steps = self.scene.skill.searching(action, state, self._steps), self._steps + 1
         if memory:
             memory.last_action[0] = action * (is_clear or remembers)  # Otherwise the guard holds the arm still.
         return action, remembers
