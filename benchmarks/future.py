@@ -34,7 +34,7 @@ _BUILT_IN = Path(scenes.__file__).parent
 
 
 # Task 4's looks and so loose a camera are more than the network can learn at once.
-_LOOSE = {"tasks": ("4:0.3", "6:0.6", "7:0.1"), "steps": 1_280_000, "environments": 512, "minibatch": 256}
+_LOOSE = {"tasks": ("4:0.3", "6:0.6", "7:0.1"), "environments": 512, "minibatch": 256}
 
 
 class Trial(NamedTuple):
@@ -53,7 +53,7 @@ TRIALS = {
     "tight": Trial("tight", ("tight",)),
     "tight-force": Trial("tight-force", ("tight",)),
     "tight-stereo": Trial("tight-stereo", ("tight", "tight-behind")),
-    **{f"encoder-{name}": Trial("grasp", (), "all", name) for name in ("default", "deeper", "point-map")},
+    **{f"encoder-{name}": Trial("grasp", (), None, name) for name in ("default", "deeper", "point-map")},
 }
 
 
@@ -62,7 +62,7 @@ def write_scenes(folder: Path) -> dict[str, str]:
     model = (_BUILT_IN / "gearbox.xml").read_text()
     (folder / "gearbox.xml").write_text(model)
     (folder / "tight.xml").write_text(model.replace('size="0.005 0.0275"', 'size="0.0054 0.0275"'))
-    usual: Any = tomlkit.parse((_BUILT_IN / "insertion.toml").read_text()).unwrap()
+    usual: Any = tomlkit.parse((_BUILT_IN / "insertion.toml").read_text()).unwrap() | {"policy_steps": 320_000}
     tight, opposite = usual | {"mjcf": "tight.xml"}, np.array([1, -1, 1])
     behind = {key: (opposite * usual["camera"][key]).tolist() for key in ("position_m", "look_at_m")}
     values = {
