@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test gpu
+.PHONY: install demo test gpu examples
 
 install: .venv/installed
 
@@ -26,6 +26,14 @@ test: .venv/installed-tests
 	$(BIN)/mypy benchmarks tools train_cyclegan.py train_policy.py infer_real2sim.py
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# The trained models that come with the package, and the README's animation of them.
+examples: install
+	for scene in insertion grasp; do \
+	  $(BIN)/real2sim demo --scene $$scene --out checkpoints/example-$$scene && \
+	  $(BIN)/python tools/ship_example.py checkpoints/example-$$scene || exit; \
+	done
+	$(BIN)/python tools/animate.py docs/pictures/rig.gif
 
 # Everything that needs an NVIDIA card. Without one the tests would all skip, so it stops first.
 gpu: .venv/installed-tests

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from real2sim.api.wiring import DEFAULT_SCENE, load_pipeline
+from real2sim.api.wiring import DEFAULT_SCENE, example_for, load_pipeline
 from real2sim.core.errors import InputError, require_positive, require_seed
 from real2sim.core.launch import DeviceName
 
@@ -25,7 +25,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a policy in the simulator, on the rig or in robosuite.
 
-    :param policy: its folder. By default checkpoints/SCENE/policy.
+    :param policy: its folder. By default checkpoints/SCENE/policy, or on rig 0 before any training an example.
     :param translator: its folder, or none. By default the one beside the policy. In sim only tasks 5-7 use it,
         and in robosuite there is none by default.
     :param on: sim, rig[:SEED], or robosuite for the built-in grasp scenes.
@@ -46,7 +46,7 @@ def evaluate(
     started_s, cell = time.monotonic(), rig_seed(on)
     if disturb and cell is None:
         raise InputError("Only the rig can be disturbed. Add --on rig, or leave out --disturb.")
-    load = partial(load_pipeline, policy, translator, scene, device=device)
+    load = partial(load_pipeline, policy or example_for(on, scene, translator), translator, scene, device=device)
     if cell is not None:
         from real2sim.evaluation.on_rig import evaluate_on_rig
 

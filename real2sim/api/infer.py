@@ -9,6 +9,7 @@ from real2sim.api.wiring import (
     DEFAULT_SCENE,
     ROBOT_FILE,
     CameraSource,
+    example_for,
     load_pipeline,
     open_cycle,
     open_devices,
@@ -90,7 +91,7 @@ def infer(
     :param second_camera: likewise, for a scene that has one. The rig has its own.
     :param robot: tcp://HOST:PORT, ros2:FILE.toml or module:Class. Without it no real arm moves.
     :param robot_file: what `real2sim teach` wrote for that robot.
-    :param policy: its folder. By default checkpoints/SCENE/policy.
+    :param policy: its folder. By default checkpoints/SCENE/policy, or on rig 0 before any training an example.
     :param translator: its folder, or none. By default the one beside the policy.
     :param scene: whose default policy to use.
     :param episodes: how many to run with a robot.
@@ -118,6 +119,7 @@ def infer(
     if save and (Path(save).exists() or Path(save).suffix.lower() != ".mp4"):
         raise InputError(f"--save needs the name of an .mp4 file that does not exist yet, but is {save}.")
     require_robot(robot, release=release, reset=reset, confirm=confirm)
+    policy = policy or example_for(camera, scene, translator)
     reset_cell, pipeline = Reset(reset), load_pipeline(policy, translator, scene, device=device)
     cameras, learned_from = _cameras(pipeline, camera, second_camera), origin_of(pipeline.translators)
     from_rig = "rig" in (pipeline.spec.origin, learned_from)

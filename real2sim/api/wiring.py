@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 DEFAULT_SCENE = "insertion"
 ROBOT_FILE = Path("robot.toml")
+EXAMPLES = Path(__file__).parent.parent / "trained"  # By scene. They learned from rig 0.
 
 
 def model_folder(given: Path | str | None, scene: str, kind: str) -> Path:
@@ -30,6 +31,18 @@ def model_folder(given: Path | str | None, scene: str, kind: str) -> Path:
     from real2sim.sim.scenes import load_scene
 
     return default_model_folder(load_scene(scene).name, kind)
+
+
+def example_for(source: str, scene: str, translator: str | None) -> Path | None:
+    """The policy that comes with real2sim, for rig 0 alone, and only if the user has begun no model of that scene."""
+    from real2sim.core.devices import rig_seed
+
+    if rig_seed(source) != 0 or translator is not None or scene not in (path.name for path in EXAMPLES.iterdir()):
+        return None
+    if default_model_folder(scene, "policy").parent.exists():
+        return None
+    say("You have trained nothing yet, so this runs the example models that come with real2sim.")
+    return EXAMPLES / scene / "policy"
 
 
 def load_pipeline(
