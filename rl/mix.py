@@ -9,6 +9,7 @@ from real2sim.core.errors import InputError
 from real2sim.sim.tasks import find_task
 
 # Task 6 shows the policy what the translator will give it on the robot. Task 4 is the hardest to learn.
+# benchmarks/chen.py compares these weights with others.
 DEFAULT_MIX = {1: 0.02, 2: 0.03, 3: 0.03, 4: 0.63, 5: 0.06, 6: 0.2, 7: 0.03}
 
 

@@ -63,7 +63,7 @@ class GuidedPPO(PPO):
         """SB3 would transpose every image to channels-first, and the network runs channels-last."""
         return env
 
-    def _update_info_buffer(self, *_: Any) -> None:  # type: ignore[override]
+    def _update_info_buffer(self, *_: Any, **__: Any) -> None:
         """SB3 would look through every environment's info, for a log that is not written."""
 
     @property

@@ -15,7 +15,7 @@ from real2sim.deploy.ros2_camera import ImageTopics
 from real2sim.deploy.ros2_file import ArmFile
 from real2sim.deploy.ros2_gripper import Fingers, Linkage
 from real2sim.deploy.ros2_node import PeerClock
-from real2sim.deploy.ros2_server import IIWA_14, _first_angles_rad
+from real2sim.deploy.ros2_server import IIWA_14, _reaching_rad
 from real2sim.kinematics import chain as chain_module
 from real2sim.kinematics.chain import Chain, moved
 from real2sim.rig.arm import RigArm
@@ -255,4 +255,4 @@ def test_the_served_iiwa_reaches_the_whole_workspace_and_where_teaching_jogs(req
     work_m = np.append(scene.skill.resting_state().tip_m[:2], scene.skill.surface_m)
     for tip_m in [*product(*np.transpose(scene.skill.workspace_m())), *(work_m + 0.15 * np.eye(3))]:
         pose = arm.flange_to_base(np.array(tip_m))
-        np.testing.assert_allclose(chain.flange_to_base(_first_angles_rad(chain, pose)), pose, atol=1e-4)
+        np.testing.assert_allclose(chain.flange_to_base(_reaching_rad(chain, np.zeros(7), pose)), pose, atol=1e-4)

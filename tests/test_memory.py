@@ -77,3 +77,8 @@ def test_the_rig_blocks_three_frames_in_ten(scene):
     rig.reset()
     contrasts = [torch.tensor(rig.read().rgb * 1.0).diff(dim=0).abs().max() for _ in range(10)]
     assert min(contrasts) < max(contrasts) / 2
+
+
+def test_the_grasp_example_waits_out_blocked_views(cli):
+    flags = "--scene", "grasp", "--on", "rig", "--disturb", "blocked", "--episodes", 1
+    assert cli("evaluate", *flags)[1]["success_rate"] == 1

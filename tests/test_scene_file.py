@@ -58,12 +58,12 @@ def test_a_missing_file_and_too_many_bytes_are_named(own_model, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("step_m =", "setp_m =", r"line 9, insertion\.setp_m.*Did you mean 'step_m'"),
-        ("step_m = 0.0025", "step_m = 2.5", r"line 9, .*metres"),
-        ("width = 128", "width = 12", r"line 18, image\.width.*48"),
-        ("[image]", "[image]\nlag = 0.2", r"line 18, .*under \[randomization\]"),
-        ('"bore"', '"bor"', r"line 31, .*Did you mean 'bore'"),
-        ('"hand"', '"hnad"', r"line 24, .*Did you mean 'hand'"),
+        ("step_m =", "setp_m =", r"line 10, insertion\.setp_m.*Did you mean 'step_m'"),
+        ("step_m = 0.0025", "step_m = 2.5", r"line 10, .*metres"),
+        ("width = 128", "width = 12", r"line 19, image\.width.*48"),
+        ("[image]", "[image]\nlag = 0.2", r"line 19, .*under \[randomization\]"),
+        ('"bore"', '"bor"', r"line 32, .*Did you mean 'bore'"),
+        ('"hand"', '"hnad"', r"line 25, .*Did you mean 'hand'"),
     ],
 )
 def test_a_fault_names_its_line_and_the_fix(edited_scene, old, new, message):

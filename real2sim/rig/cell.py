@@ -79,8 +79,8 @@ class Rig:
             return self.sensor.expose(*self.trace(body_to_world, rng), rng)
         image = self._scene.image
         radiance = cv2.resize((corners * self._usual_radiance).astype(np.float32), (image.width, image.height))
-        no_readings_m = np.zeros(radiance.shape[:2], np.float32) if image.has_depth else None
-        return self.sensor.expose(radiance, no_readings_m, rng)
+        depth_m = np.full(radiance.shape[:2], image.depth_range_m[0], np.float32) if image.depth_range_m else None
+        return self.sensor.expose(radiance, depth_m, rng)
 
     def reset(self) -> None:
         # Each episode has its own generator, so that every policy meets the same starts.
